@@ -1,0 +1,1 @@
+"""The fractional circuit: its simulator, and finding and fitting pulses."""

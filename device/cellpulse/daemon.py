@@ -1,0 +1,130 @@
+"""`edge-daemon`: one source, one monitor, and the outputs."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cellpulse.command_line import Parser, add_log_options, positive, run_command
+from cellpulse.errors import CellpulseError
+from cellpulse_firmware import BAUD
+
+if TYPE_CHECKING:
+    from cellpulse.estimate.profile import Profile
+    from cellpulse.outputs.output import Output
+    from cellpulse.samples import Samples
+
+_log = logging.getLogger(__name__)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser(
+        prog="edge-daemon", description="Show a lithium cell's charge and health, live."
+    )
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--port", help="a board's serial port, or auto")
+    source.add_argument("--demo", action="store_true", help="a simulated cell, for about 15 s")
+    source.add_argument("--replay", metavar="LOG", help="a log file, as fast as it can be read")
+    add = parser.add_argument
+    add("--cell", metavar="PROFILE", help="nmc, nca, lco, lfp, or a file from `cellpulse profile`")
+    add("--rated-ah", type=positive, metavar="AH", help="the capacity on the cell's label")
+    add_log_options(parser)
+    add("--json", action="store_true", help="print one JSON object for each reading")
+    add("--every", type=positive, default=1.0, metavar="SECONDS", help="of the cell's time (1)")
+    add("--baud", type=positive, default=BAUD, help=f"of --port ({BAUD})")
+    add("--console", metavar="DEVICE", help="also send plain lines to this serial port")
+    add("--console-baud", type=positive, default=BAUD, metavar="BAUD")
+    add("--pulse-model", default="pulse", metavar="BUNDLE", help="in place of the shipped one")
+    add("--capacity-model", default="capacity", metavar="BUNDLE", help="likewise")
+    options = parser.parse_args(argv)
+    if options.demo and options.columns is not None:
+        parser.error("--columns describes a port or a log, not --demo")
+    if options.cutoff_v and options.cell is None and not options.demo:
+        parser.error("--cutoff-v needs --cell")
+    # Nothing here gains from BLAS threads, and they spin while the daemon waits.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    return run_command("edge-daemon", lambda: _monitor(options))
+
+
+def _monitor(options: argparse.Namespace) -> None:
+    # Imports wait until here, and the port opens before the slow ones, so that it misses nothing.
+    profile, blocks = _source(options)
+    with ExitStack() as stack:
+        outputs = [stack.enter_context(closing(output)) for output in _outputs(options, profile)]
+
+        from cellpulse.estimate.monitor import Monitor
+        from cellpulse.jit import FIRST_RUN
+
+        monitor = Monitor(
+            profile,
+            options.every,
+            starts_full=options.starts_full,
+            simulated=options.demo,
+            pulse_model=options.pulse_model,
+            capacity_model=options.capacity_model,
+        )
+        if FIRST_RUN and sys.stderr.isatty():
+            _log.info("The first start compiles the kernels, which takes a little while.")
+        try:
+            for block in blocks:
+                if readings := monitor.feed(block):
+                    for output in outputs:
+                        output.write(readings)
+        except CellpulseError as error:
+            failure: CellpulseError | None = error
+        else:
+            failure = None
+        if readings := monitor.finish():  # also after a pulled cable: what was counted still holds
+            for output in outputs:
+                output.write(readings)
+        if failure:
+            raise failure
+
+
+def _source(options: argparse.Namespace) -> tuple["Profile | None", Iterable["Samples"]]:
+    from cellpulse.estimate.profile import load_profile
+
+    cell, rated_ah = options.cell, options.rated_ah
+    if options.demo and cell is None:
+        cell, rated_ah = "lco", rated_ah or 1.1
+    profile = None if cell is None else load_profile(cell, rated_ah, options.cutoff_v)
+    if options.replay is not None:
+        from cellpulse.sources.log_file import stream_log
+
+        return profile, stream_log(options.replay, options.columns)
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: (stop.set(), signal.signal(number, signal.SIG_DFL)))
+    if options.demo and profile is not None:
+        from cellpulse.sources.virtual_cell import demo_blocks, new_cell
+
+        profile = new_cell(profile)
+        return profile, demo_blocks(profile, stop)
+    from cellpulse.sources.board import Board
+
+    return profile, Board(options.port, int(options.baud), options.columns, stop).blocks()
+
+
+def _outputs(options: argparse.Namespace, profile: "Profile | None") -> Iterable["Output"]:
+    from cellpulse.outputs.json_lines import JsonLines
+    from cellpulse.outputs.plain import PlainLines, SerialConsole
+
+    if options.console is not None:
+        yield SerialConsole(options.console, int(options.console_baud))
+    terminal = os.environ.get("TERM", "dumb")
+    if options.json:
+        yield JsonLines()
+    elif sys.stdout.isatty() and not terminal.startswith(("dumb", "unknown", "vt")):
+        from cellpulse.outputs.panel import Panel
+
+        source = "SIMULATED CELL" if options.demo else options.port or Path(options.replay).name
+        title = " · ".join(["cellpulse", source, *([profile.name] if profile else [])])
+        yield Panel(title, options.every if options.port else None)
+    else:
+        yield PlainLines()

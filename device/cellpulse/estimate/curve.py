@@ -1,0 +1,90 @@
+"""A discharge's voltage and current against its charge, in fixed memory whatever its size."""
+
+import numpy as np
+
+from cellpulse.estimate.profile import CURVE_POINTS
+from cellpulse.jit import Record, kernel, record_type
+from cellpulse.samples import Floats
+
+_POINTS = 513
+_FINEST_AH = 1e-5
+
+# Running integrals over charge, at even steps of charge. When the rows fill up, the step doubles.
+CURVE = record_type(
+    volt_ah=(np.float64, (_POINTS,)),
+    amp_ah=(np.float64, (_POINTS,)),
+    points=np.int64,
+    step_ah=np.float64,
+    total_ah=np.float64,
+    total_volt_ah=np.float64,
+    total_amp_ah=np.float64,
+)
+
+
+@kernel
+def clear_curve(curve: Record) -> None:
+    curve.points, curve.step_ah = 1, _FINEST_AH
+    curve.total_ah = curve.total_volt_ah = curve.total_amp_ah = 0.0
+
+
+@kernel
+def extend_curve(
+    curve: Record, charge_ah: float, from_v: float, to_v: float, current_a: float
+) -> None:
+    """Add a stretch over which the voltage moved in a straight line."""
+    end_ah = curve.total_ah + charge_ah
+    while end_ah >= _POINTS * curve.step_ah:
+        curve.points, curve.step_ah = (curve.points + 1) // 2, 2.0 * curve.step_ah
+        for point in range(curve.points):
+            curve.volt_ah[point] = curve.volt_ah[2 * point]
+            curve.amp_ah[point] = curve.amp_ah[2 * point]
+    while curve.points * curve.step_ah <= end_ah:
+        part_ah = curve.points * curve.step_ah - curve.total_ah
+        mean_v = from_v + 0.5 * (to_v - from_v) * part_ah / charge_ah
+        curve.volt_ah[curve.points] = curve.total_volt_ah + mean_v * part_ah
+        curve.amp_ah[curve.points] = curve.total_amp_ah + current_a * part_ah
+        curve.points += 1
+    curve.total_ah = end_ah
+    curve.total_volt_ah += 0.5 * (from_v + to_v) * charge_ah
+    curve.total_amp_ah += current_a * charge_ah
+
+
+@kernel
+def _integrals_at(curve: Record, charge_ah: float) -> tuple[float, float]:
+    point = min(int(charge_ah / curve.step_ah), curve.points - 1)
+    from_ah = point * curve.step_ah
+    to_ah, volt_ah, amp_ah = curve.total_ah, curve.total_volt_ah, curve.total_amp_ah
+    if point + 1 < curve.points:
+        to_ah = from_ah + curve.step_ah
+        volt_ah, amp_ah = curve.volt_ah[point + 1], curve.amp_ah[point + 1]
+    share = (charge_ah - from_ah) / max(to_ah - from_ah, 1e-15)
+    return (
+        curve.volt_ah[point] + share * (volt_ah - curve.volt_ah[point]),
+        curve.amp_ah[point] + share * (amp_ah - curve.amp_ah[point]),
+    )
+
+
+@kernel
+def curve_means(curve: Record, from_ah: float, to_ah: float) -> tuple[float, float]:
+    """Mean voltage and current between two charges."""
+    start, end = _integrals_at(curve, from_ah), _integrals_at(curve, to_ah)
+    return (end[0] - start[0]) / (to_ah - from_ah), (end[1] - start[1]) / (to_ah - from_ah)
+
+
+@kernel
+def sample_curve(curve: Record, capacity_ah: float, voltage_v: Floats) -> None:
+    """The mean voltage over each hundredth of `capacity_ah`: a reference curve."""
+    step_ah = capacity_ah / CURVE_POINTS
+    for point in range(CURVE_POINTS):
+        voltage_v[point] = curve_means(curve, point * step_ah, (point + 1) * step_ah)[0]
+
+
+@kernel
+def is_steady(curve: Record) -> bool:
+    """Whether the current kept near its mean throughout. A resistor's falling current does."""
+    step_ah, mean_a = curve.total_ah / 20, curve.total_amp_ah / curve.total_ah
+    for part in range(20):
+        current_a = curve_means(curve, part * step_ah, (part + 1) * step_ah)[1]
+        if not abs(current_a / mean_a - 1.0) <= 0.25:
+            return False
+    return True

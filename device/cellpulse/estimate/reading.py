@@ -1,0 +1,47 @@
+"""What the monitor says of the cell at one moment. docs/readout.md explains each field."""
+
+import msgspec
+
+from cellpulse.circuit.model import Circuit
+
+WARNINGS = {
+    "simulated": "the samples are of a virtual cell, not a real one",
+    "no_profile": "pass --cell to get charge and capacity",
+    "no_rated_capacity": "pass --rated-ah to get health",
+    "gap": "charge flowed unseen; the level rests on voltage until the cell is next full",
+    "bad_sample": "a clipped, failed or impossible sample was ignored",
+    "off_reference": "the last discharge's current or temperature was not the profile's",
+    "current_reversed": "voltage rises under load; swap the shunt's wires or the current's sign",
+    "profile_mismatch": "the cell does not behave as its profile; check --cell and --rated-ah",
+}
+
+
+class Reading(msgspec.Struct, frozen=True, gc=False):
+    """A value that the data do not support is None. `_low` to `_high` is a 90 % interval."""
+
+    time_s: float
+    voltage_v: float | None
+    current_a: float | None
+    temperature_c: float | None
+    consumed_ah: float | None
+    remaining_ah: float | None
+    soc: float | None
+    soc_low: float | None
+    soc_high: float | None
+    capacity_ah: float | None
+    capacity_ah_low: float | None
+    capacity_ah_high: float | None
+    capacity_at_least_ah: float | None
+    soh: float | None
+    soh_low: float | None
+    soh_high: float | None
+    last_discharge_ah: float | None
+    cycles: int
+    capacity_source: str | None
+    warnings: tuple[str, ...]
+    r10_ohm: float | None
+    circuit: Circuit | None
+    circuit_undetermined: tuple[str, ...]
+    rul_cycles: float | None = None
+    rul_cycles_low: float | None = None
+    rul_cycles_high: float | None = None

@@ -1,0 +1,1 @@
+"""Trained models at run time: bundles, the forest kernel and the network runtime."""

@@ -1,0 +1,53 @@
+"""A bundle is a folder: a trained model's weights, and a manifest that says what they are."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import msgspec
+
+from cellpulse.errors import CellpulseError
+from cellpulse.stored import PRETRAINED, read_document
+
+FORMAT_VERSION = 1
+MANIFEST_FILE = "manifest.json"
+NETWORK_FILE = "network.onnx"
+FOREST_FILE = "forest.npz"
+SHIPPED = ("pulse", "capacity")
+
+
+class Input(msgspec.Struct, frozen=True):
+    name: str
+    unit: str
+    low: float  # the range seen in training
+    high: float
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    kind: str
+    inputs: list[Input]
+    outputs: list[str]
+    calibration: dict[str, list[float]] = {}  # what the kind needs for its intervals
+    scores: dict[str, float]
+    credit: str
+    command: str
+
+
+def locate(model: str | PathLike[str]) -> Path:
+    """A shipped name means the shipped bundle. Write ./pulse for a folder of that name."""
+    return PRETRAINED / model if model in SHIPPED else Path(model)
+
+
+def remedy(kind: str) -> str:
+    return f"Give a folder written by `cellpulse train {kind}`."
+
+
+def read_manifest(folder: Path, kind: str, inputs: Sequence[str]) -> Manifest:
+    manifest = read_document(folder / MANIFEST_FILE, Manifest, FORMAT_VERSION, remedy(kind))
+    if manifest.kind != kind or [item.name for item in manifest.inputs] != list(inputs):
+        raise CellpulseError(
+            f"{folder} holds a {manifest.kind!r} model whose inputs are not those of a {kind} "
+            f"model. {remedy(kind)}"
+        )
+    return manifest

@@ -1,0 +1,117 @@
+"""A regression forest as flat arrays, and the kernel that walks it."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cellpulse.errors import CellpulseError
+from cellpulse.jit import kernel
+from cellpulse.samples import Floats
+
+NODE = np.dtype([("threshold", np.float32), ("feature", np.uint32), ("left", np.uint32)])
+"""A row goes to `left` if its feature is at most the threshold, and otherwise to `left + 1`.
+
+A leaf is its own `left`, with an infinite threshold. The first nodes are the trees' roots.
+"""
+
+
+class Forest:
+    """The mean of its trees, comparing in float32 as scikit-learn does."""
+
+    def __init__(
+        self, nodes: NDArray[np.void], values: NDArray[np.float32], trees: int, features: int
+    ) -> None:
+        """`values` is [nodes, outputs]. The kernel checks no index, so all are checked here."""
+        own = np.arange(nodes.size)
+        if not (
+            nodes.dtype == NODE
+            and values.ndim == 2
+            and nodes.shape == values.shape[:1]
+            and 0 < trees <= nodes.size
+            and values.size
+            and (nodes["feature"] < features).all()
+            and np.where(
+                nodes["left"] == own,
+                nodes["threshold"] == np.inf,
+                (nodes["left"] > own) & (nodes["left"] < nodes.size - 1),
+            ).all()
+        ):
+            raise CellpulseError("These arrays are not a forest. Make one with pack_forest.")
+        self.nodes = np.require(nodes, requirements=["C", "W"])
+        self.values: NDArray[np.float32] = np.require(values, np.float32, ["C", "W"])
+        self.trees, self.features = trees, features
+
+    def predict(self, x: ArrayLike) -> Floats:
+        """For x of [rows, features]: [rows], or [rows, outputs] if there are several."""
+        try:
+            rows = np.ascontiguousarray(x, np.float32)
+        except (TypeError, ValueError) as error:
+            raise CellpulseError(f"x must hold numbers: {error}.") from None
+        if rows.ndim != 2 or rows.shape[1] != self.features:
+            raise CellpulseError(f"x has shape {rows.shape}. Give [rows, {self.features}].")
+        result = np.zeros((rows.shape[0], self.values.shape[1]))
+        if not walk(self.nodes, self.values, self.trees, rows, result):
+            raise CellpulseError("x has missing or infinite values. Fill or drop those rows.")
+        return result[:, 0] if result.shape[1] == 1 else result
+
+    def to_bytes(self) -> bytes:
+        file = io.BytesIO()
+        shape = [self.trees, self.features]
+        np.savez_compressed(file, nodes=self.nodes, values=self.values, shape=shape)
+        return file.getvalue()
+
+    @classmethod
+    def load(cls, path: Path) -> "Forest":
+        try:
+            with np.load(path) as file:
+                return cls(file["nodes"], file["values"], *map(int, file["shape"]))
+        except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
+            raise CellpulseError(f"{path} is missing or damaged. Train it again.") from None
+
+
+_WALKS = 128  # under way at once
+
+
+@kernel
+def walk(
+    nodes: NDArray[np.void],
+    values: NDArray[np.float32],
+    trees: int,
+    rows: NDArray[np.float32],
+    result: Floats,
+) -> bool:
+    """Add each row's prediction to `result`. False, with nothing done, if a value is not finite.
+
+    Many walks advance a level at a time without branches, so that their memory reads overlap:
+    one row down many trees, or many rows down one tree, which then stays in the cache.
+    """
+    flat = rows.reshape(-1)
+    for value in flat:
+        if not abs(value) < np.inf:
+            return False
+    row_count, width = rows.shape
+    at, row_at = np.empty(_WALKS, np.uint32), np.empty(_WALKS, np.uint64)
+    tree, row = 0, 0
+    while tree < trees and row_count:
+        first_row, walks = row, 0
+        while walks < _WALKS and tree < trees:
+            at[walks], row_at[walks] = tree, row * width
+            walks, row = walks + 1, row + 1
+            if row == row_count:
+                tree, row = tree + 1, 0
+        moved = np.uint32(1)
+        while moved:
+            moved = np.uint32(0)
+            for k in range(walks):
+                node = nodes[at[k]]
+                right = flat[row_at[k] + node["feature"]] > node["threshold"]
+                moved |= node["left"] ^ at[k]
+                at[k] = node["left"] + np.uint32(right)
+        for k in range(walks):
+            for output in range(values.shape[1]):
+                result[first_row, output] += values[at[k], output] / np.float64(trees)
+            first_row = first_row + 1 if first_row + 1 < row_count else 0
+    return True

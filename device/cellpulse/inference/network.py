@@ -1,0 +1,45 @@
+"""Running a bundle's network in onnxruntime."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from cellpulse.errors import CellpulseError
+from cellpulse.inference.bundle import NETWORK_FILE, locate, read_manifest, remedy
+
+
+class Network:
+    """One input in, one vector out, on the calling thread alone."""
+
+    def __init__(self, onnx_model: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(onnx_model, options, ["CPUExecutionProvider"])
+
+    def __call__(self, inputs: NDArray[np.float32]) -> list[float]:
+        outputs: list[float] = self._session.run(["y"], {"x": inputs[None]})[0][0].tolist()
+        return outputs
+
+
+def load_network(model: str | PathLike[str], kind: str, inputs: Sequence[str]) -> Network:
+    folder = locate(model)
+    try:
+        version = (folder / NETWORK_FILE).stat().st_mtime_ns
+    except OSError:
+        raise CellpulseError(f"{folder} has no {NETWORK_FILE}. {remedy(kind)}") from None
+    return _load(folder.absolute(), version, kind, tuple(inputs))
+
+
+@lru_cache(maxsize=8)
+def _load(folder: Path, version: int, kind: str, inputs: tuple[str, ...]) -> Network:
+    read_manifest(folder, kind, inputs)
+    try:
+        return Network((folder / NETWORK_FILE).read_bytes())
+    except Exception:  # onnxruntime's errors have no common class
+        raise CellpulseError(f"{folder / NETWORK_FILE} is damaged. {remedy(kind)}") from None

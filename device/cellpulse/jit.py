@@ -1,0 +1,71 @@
+"""How kernels are compiled and cached, and the records that hold their state."""
+
+import os
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+
+Record: TypeAlias = Any
+"""One element of a structured array. Kernels take it by reference and use its fields by name.
+
+It does not keep its array alive: a kernel that allocates one must index it at each use.
+"""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _cache_folder() -> str:
+    """A folder named after all kernels' source.
+
+    Numba notices a change only in a kernel's own file, so it would go on running the old copy of
+    a callee from another file.
+    """
+    checksum = 0
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"cellpulse.jit" in source:
+            checksum = zlib.crc32(source, checksum)
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(numba.config.CACHE_DIR or home, "cellpulse", f"{checksum:08x}")
+
+
+_CACHE_FOLDER = _cache_folder()
+FIRST_RUN = not os.path.isdir(_CACHE_FOLDER)
+
+
+def _compile(function: _Function, **options: Any) -> _Function:
+    options.update(nogil=True, error_model="numpy")
+    usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+    try:
+        return cast(_Function, numba.njit(function, cache=True, **options))
+    except RuntimeError:  # no folder is writable: compile at each start
+        return cast(_Function, numba.njit(function, **options))
+    finally:
+        numba.config.CACHE_DIR = usual_folder
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile with exact IEEE arithmetic."""
+    return _compile(function)
+
+
+def vector_kernel(function: _Function) -> _Function:
+    """Compile with leave to reorder sums, which lets them use vector instructions."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"}, forceinline=True)
+
+
+def record_type(**fields: Any) -> np.dtype[np.void]:
+    """A record's layout. Each field is a type, or a (type, shape) pair."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+def new_record(layout: np.dtype[np.void], **values: Any) -> Record:
+    """A record that is zero except for the values given."""
+    record = np.zeros(1, layout)[0]
+    for name, value in values.items():
+        record[name] = value
+    return record

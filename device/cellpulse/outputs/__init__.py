@@ -1,0 +1,1 @@
+"""Where readings go: a live panel, plain lines or JSON."""

@@ -1,0 +1,81 @@
+"""One line of ASCII for each reading, for a pipe or an 80-column serial console."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+from cellpulse.estimate.reading import Reading
+from cellpulse.outputs.wording import capacity_needs, charge_needs, health_needs
+from cellpulse.ports import open_port
+
+_WIDTH = 79
+_SAID_OTHERWISE = ("simulated", "no_profile", "no_rated_capacity")
+_log = logging.getLogger(__name__)
+
+
+def plain_line(reading: Reading) -> str:
+    """The parts in order of importance; one that no longer fits is left out."""
+    r = reading
+    line = f"{'SIM ' if 'simulated' in r.warnings else ''}{r.time_s:.1f}s".replace(".0s", "s")
+    parts = []
+    if r.voltage_v is not None and r.current_a is not None:
+        parts.append(f"{r.voltage_v:.3f}V {r.current_a:+.{2 if abs(r.current_a) >= 1 else 3}f}A")
+    parts += [f"!{code}" for code in r.warnings if code not in _SAID_OTHERWISE]
+    if r.soc is None or r.soc_low is None or r.soc_high is None:
+        parts.append(f"soc,cap ? {charge_needs(r)}")
+    else:
+        parts.append(
+            f"soc {r.soc * 100:.0f}+-{max(r.soc - r.soc_low, r.soc_high - r.soc, 0.01) * 100:.0f}%"
+        )
+        parts.append(_capacity(r))
+    if r.soh is not None:
+        parts.append(f"soh {r.soh:.0%}")
+    elif r.capacity_ah is not None:
+        parts.append(f"soh {health_needs(r)}")
+    if r.last_discharge_ah is not None and r.capacity_ah is None:
+        parts.append(f"last {r.last_discharge_ah:.4g}Ah")
+    if r.r10_ohm is not None:
+        parts.append(f"r10 {r.r10_ohm * 1000:.{0 if r.r10_ohm >= 0.1 else 1}f}mOhm")
+    for part in parts:
+        if len(line) + len(part) < _WIDTH:
+            line += " " + part
+    return line[:_WIDTH]
+
+
+def _capacity(r: Reading) -> str:
+    if r.capacity_ah is None or r.capacity_ah_low is None or r.capacity_ah_high is None:
+        if r.capacity_at_least_ah is not None:
+            return f"cap at least {r.capacity_at_least_ah:.3g}Ah"
+        return f"cap ? {capacity_needs(r)}"
+    digits = 3 if r.capacity_ah < 10 else 1
+    if r.capacity_source == "measured":
+        return f"cap {r.capacity_ah:.{digits}f}Ah measured"
+    error_ah = max(r.capacity_ah - r.capacity_ah_low, r.capacity_ah_high - r.capacity_ah)
+    return f"cap ~{r.capacity_ah:.{digits}f}+-{error_ah:.{digits}f}Ah"
+
+
+class PlainLines:
+    def write(self, readings: Sequence[Reading]) -> None:
+        sys.stdout.write("\n".join(map(plain_line, readings)) + "\n")
+        sys.stdout.flush()
+
+    def close(self) -> None:
+        pass
+
+
+class SerialConsole:
+    """The same lines on a second port. If it stalls or goes away, monitoring goes on without it."""
+
+    def __init__(self, name: str, baud: int) -> None:
+        self._port = open_port(name, baud, timeout_s=2.0)
+
+    def write(self, readings: Sequence[Reading]) -> None:
+        try:
+            for reading in readings if self._port.is_open else ():
+                self._port.write(plain_line(reading).encode("ascii") + b"\r\n")
+        except OSError as error:
+            _log.warning("Going on without the console %s: %s.", self._port.name, error)
+            self.close()
+
+    def close(self) -> None:
+        self._port.close()

@@ -1,0 +1,1 @@
+"""Where samples come from: a board, a log file or a virtual cell."""

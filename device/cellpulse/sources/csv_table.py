@@ -1,0 +1,159 @@
+"""The wanted columns of a CSV file, as numbers, a bounded chunk at a time."""
+
+import csv
+import math
+import warnings
+from collections.abc import Iterator
+from datetime import datetime, timezone
+from itertools import chain
+from typing import NamedTuple, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cellpulse.errors import CellpulseError
+from cellpulse.samples import Floats
+from cellpulse.sources.columns import TIME, Layout, layout_of_header, no_header
+
+_CHUNK_CHARACTERS = 1_000_000
+_LONGEST_LINE = 100_000
+_LONGEST_PREAMBLE = 500  # lines
+_SEPARATORS = "\t;,|"
+
+
+class Chunk(NamedTuple):
+    columns: list[Floats]  # time, voltage, current, temperature; NaN where empty
+    lines: NDArray[np.int64]  # each row's line in the file
+
+
+def read_chunks(file: TextIO, layout: Layout | None) -> Iterator[Chunk]:
+    """Without a layout, the header gives it."""
+    texts = _whole_lines(file)
+    head = next(texts, "").split("\n", _LONGEST_PREAMBLE)
+    if not any(line.strip() for line in head):
+        raise CellpulseError("It is empty. Give a log with time, voltage and current.")
+    layout, separator, line = _find_start(head, layout)
+    for text in chain(["\n".join(head[line:])], texts):
+        table, lines = _parse(text, layout, separator, line + 1)
+        line += text.count("\n")
+        yield Chunk(layout.convert(table), lines)
+
+
+def _whole_lines(file: TextIO) -> Iterator[str]:
+    while text := file.read(_CHUNK_CHARACTERS):
+        rest = file.readline(_LONGEST_LINE)
+        if len(rest) == _LONGEST_LINE:
+            raise CellpulseError(f"It has a line of over {_LONGEST_LINE} characters. Give a CSV.")
+        yield text + rest
+
+
+def _find_start(head: list[str], layout: Layout | None) -> tuple[Layout, str, int]:
+    """The layout, the separator, and how many lines come before the data."""
+    doubt = no_header()
+    for number, line in enumerate(head[:_LONGEST_PREAMBLE]):
+        for separator in (each for each in _SEPARATORS if each in line[:_LONGEST_LINE]):
+            fields = _fields(line[:_LONGEST_LINE], separator)
+            if layout is None:
+                try:
+                    if found := layout_of_header(fields):
+                        return found, separator, number + 1
+                except CellpulseError as error:  # it may only have been a title
+                    doubt = error
+            elif len(fields) >= layout.width and _numbers_in(fields, layout, separator) > 1:
+                return Layout(len(fields), layout.fields, layout.per_unit), separator, number
+    if layout is not None:
+        raise CellpulseError(f"No line has {layout.width} numbers in it. Check --columns.")
+    raise doubt
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+
+
+def _numbers_in(fields: list[str], layout: Layout, separator: str) -> int:
+    return sum(math.isfinite(value) for value in _values(fields, layout, separator))
+
+
+def _values(fields: list[str], layout: Layout, separator: str) -> list[float]:
+    """NaN for a field with no digits in it, and infinity for one that is not a number."""
+    values = []
+    for quantity, position in layout.fields.items():
+        field = fields[position].strip() if position < len(fields) else ""
+        try:
+            value = float(field if separator == "," else field.replace(",", "."))
+            values.append(value if math.isfinite(value) else math.nan)
+        except ValueError:
+            values.append(math.inf if any(map(str.isdigit, field)) else math.nan)
+            if quantity == TIME and values[-1] == math.inf:
+                values[-1] = _date_s(field) * layout.per_unit[TIME]
+    return values
+
+
+def _date_s(field: str) -> float:
+    try:
+        moment = datetime.fromisoformat(field.replace("Z", "+00:00"))
+    except ValueError:
+        return math.inf
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+
+
+def _parse(
+    text: str, layout: Layout, separator: str, first_line: int
+) -> tuple[Floats, NDArray[np.int64]]:
+    """In one call if every line is a clean row, and otherwise line by line."""
+    clean = text if separator == "," else text.replace(",", ".")
+    for empty in (separator * 2, separator * 2, separator + "\n"):
+        clean = clean.replace(empty, empty[0] + "nan" + empty[1])
+    lines = clean.removesuffix("\n").split("\n")
+    extra = lines[0].count(separator) + 1 - layout.width
+    trailing = extra == 1 and lines[0].endswith("nan")
+    if (extra == 0 or trailing) and clean.count(separator) == len(lines) * (
+        layout.width + extra - 1
+    ):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error")
+                table = np.loadtxt(
+                    lines,
+                    delimiter=separator,
+                    usecols=list(layout.fields.values()),
+                    comments=None,
+                    quotechar='"',
+                    ndmin=2,
+                )
+            if len(table) == len(lines):
+                return table, np.arange(len(table)) + first_line
+        except (ValueError, UserWarning):
+            pass
+    return _parse_by_line(text, layout, separator, first_line)
+
+
+def _parse_by_line(
+    text: str, layout: Layout, separator: str, first_line: int
+) -> tuple[Floats, NDArray[np.int64]]:
+    rows, numbers = [], []
+    lines = text.split("\n")
+    for number, line in enumerate(lines, first_line):
+        fields = _fields(line, separator)
+        if number == first_line + len(lines) - 1 and len(fields) < layout.width:
+            break  # the file was cut off within its last line
+        values = _values(fields, layout, separator)
+        if not any(map(math.isfinite, values)):
+            continue  # an empty row, a row of units, a remark
+        if any(field.strip() for field in fields[layout.width :]):
+            raise CellpulseError(
+                f"Line {number} has {len(fields)} fields, not {layout.width}. With decimal commas, "
+                "separate the fields by semicolons."
+            )
+        if math.inf in values:
+            field = fields[list(layout.fields.values())[values.index(math.inf)]]
+            raise CellpulseError(
+                f"Line {number} has {field[:40]!r} where a number should be. Write plain numbers, "
+                "and any dates as 2027-01-31 23:59:59."
+            )
+        rows.append(values)
+        numbers.append(number)
+    return np.array(rows).reshape(-1, len(layout.fields)), np.array(numbers, np.int64)

@@ -1,0 +1,52 @@
+"""Reading and writing the versioned JSON files that users keep: profiles and manifests."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from cellpulse.errors import CellpulseError
+
+PRETRAINED = Path(__file__).parent / "pretrained"
+_MOST_BYTES = 10_000_000
+
+_Document = TypeVar("_Document")
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def read_document(path: Path, layout: type[_Document], version: int, remedy: str) -> _Document:
+    what = layout.__name__.lower()
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MOST_BYTES)
+        found = msgspec.json.decode(text, type=_Versioned).format_version
+        if found != version:
+            raise CellpulseError(
+                f"{path} is a {what} of format {found}, but this release reads format {version}. "
+                "Upgrade cellpulse."
+            )
+        return msgspec.json.decode(text, type=layout)
+    except OSError as error:
+        raise CellpulseError(f"Cannot read the {what} {path}: {error.strerror}. {remedy}") from None
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise CellpulseError(f"{path} is not a valid {what}: {error}. {remedy}") from None
+
+
+def write_document(path: Path, document: msgspec.Struct) -> None:
+    write_whole(path, msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write beside the file and rename, so that a failure leaves the old one as it was."""
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(content)
+        draft.replace(path)
+    except OSError as error:
+        raise CellpulseError(
+            f"Cannot write {path}: {error.strerror}. Choose another place with -o."
+        ) from None

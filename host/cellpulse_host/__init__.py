@@ -1,0 +1,1 @@
+"""The `cellpulse` command, and all that trains."""

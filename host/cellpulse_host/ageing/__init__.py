@@ -1,0 +1,1 @@
+"""Training the forest that tells capacity from a partial discharge."""

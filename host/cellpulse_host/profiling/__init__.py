@@ -1,0 +1,1 @@
+"""Learning a cell type's profile from its logs. Needs only the plain install."""

@@ -1,0 +1,176 @@
+"""The open-circuit curve and the circuit tables that best explain logged voltages.
+
+Given the arc's shape and the diffusion time, the live model is linear in the curve's knots and in
+the tables. So each of a few shapes gets one constrained least-squares fit, and the best one wins.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from cellpulse.circuit.gl import ELEMENT, respond
+from cellpulse.estimate.cell_model import shape_arc, shape_warburg
+from cellpulse.estimate.limits import ROOM_C
+from cellpulse.estimate.profile import MOST_TEMPERATURES, CircuitTable
+from cellpulse.samples import Floats
+from cellpulse_host.profiling.stretches import Stretch
+
+ALPHA = 0.8  # hardly shows on the time scales that the live model is for
+_ARC_TIMES_S = (0.3, 3.0, 20.0)
+_DIFFUSION_TIMES_S = (100.0, 300.0, 1000.0)
+_OCV_KNOTS = 101
+_TABLE_KNOTS = 21
+_TABLE_SPACING_C = 12.0
+_MOST_ROWS = 12_000
+_TOP_WEIGHT = 0.1  # beside 1 for all rows together
+_SMALLEST_FALL_V = 1e-4  # from one knot of the curve to the next
+
+
+class Fit(NamedTuple):
+    ocv_v: list[float]
+    circuits: list[CircuitTable]
+    arc_time_s: float
+    diffusion_time_s: float
+    rmse_v: float
+
+
+def fit_model(stretches: Sequence[Stretch], span_ah: float, top_v: float) -> Fit:
+    """`top_v` is about where a full cell rests."""
+    rows = [_rows_to_fit(stretch, span_ah, _MOST_ROWS // len(stretches)) for stretch in stretches]
+
+    def gather(columns: Sequence[Floats]) -> Floats:
+        return np.concatenate([each[..., k] for each, k in zip(columns, rows, strict=True)], -1)
+
+    depth = gather([stretch.consumed_ah for stretch in stretches]) / span_ah
+    voltage_v = gather([stretch.samples.voltage_v for stretch in stretches])
+    temperatures_c = [np.nan_to_num(each.samples.temperature_c, nan=ROOM_C) for each in stretches]
+    table_c = _table_temperatures(temperatures_c)
+    by_depth = _hats(depth, np.linspace(0, 1, _TABLE_KNOTS))
+    by_temperature = _hats(gather(temperatures_c), table_c)
+    by_place = (by_temperature[:, :, None] * by_depth[:, None, :]).reshape(depth.size, -1)
+    # The curve is its top less a sum of falls, which being positive keep it falling.
+    falls = -np.clip(depth[:, None] * (_OCV_KNOTS - 1) - np.arange(_OCV_KNOTS - 1), 0, 1)
+    curve = np.column_stack([np.ones(depth.size), falls])
+    responses = gather([_responses(stretch) for stretch in stretches])
+    current_a, arcs, warburgs = responses[0], responses[1:4], responses[4:]
+    # Rows under a heavy load fit worst, and must not decide the curve.
+    load_c_rate = np.abs(arcs[-1]) / span_ah
+    weights = 1 / (1 + load_c_rate)
+
+    judged = weights * (depth < 0.9)  # the plunge at the end says little about the rest
+
+    fits = []
+    for (arc_time_s, arc), (diffusion_time_s, warburg) in product(
+        zip(_ARC_TIMES_S, arcs, strict=True), zip(_DIFFUSION_TIMES_S, warburgs, strict=True)
+    ):
+        # In these units every table value is the volts that it gives under a long 1C load.
+        units = np.array([span_ah, span_ah, span_ah * diffusion_time_s**0.5])
+        drives = np.array([current_a, arc, warburg]) / units[:, None]
+        design = np.hstack([curve, *(by_place * drive[:, None] for drive in drives)])
+        values = _solve(design, voltage_v, weights, table_c.size, top_v)
+        tables = values[_OCV_KNOTS:].reshape(3, table_c.size, _TABLE_KNOTS) / units[:, None, None]
+        error_v = (design @ values - voltage_v) * judged
+        fits.append(
+            Fit(
+                ocv_v=(values[0] - np.r_[0, values[1:_OCV_KNOTS].cumsum()]).round(5).tolist(),
+                circuits=[
+                    CircuitTable(round(float(at_c), 1), *map(_rounded, tables[:, k]))
+                    for k, at_c in enumerate(table_c)
+                ],
+                arc_time_s=arc_time_s,
+                diffusion_time_s=diffusion_time_s,
+                rmse_v=float(np.sqrt(error_v @ error_v / (judged @ judged))),
+            )
+        )
+    return min(fits, key=lambda fit: fit.rmse_v)
+
+
+def _rounded(values: Floats) -> list[float]:
+    return [float(f"{value:.4g}") for value in values]
+
+
+def _rows_to_fit(stretch: Stretch, span_ah: float, count: int) -> np.typing.NDArray[np.intp]:
+    """Spread evenly over the way that the voltage and the charge travel, so long rests are few."""
+    voltage_v = stretch.samples.voltage_v
+    travel = np.abs(np.diff(stretch.consumed_ah, prepend=stretch.consumed_ah[0])) / span_ah
+    swing = np.abs(np.diff(voltage_v, prepend=voltage_v[0]))
+    way = (travel / (travel.sum() + 1e-12) + 0.3 * swing / (swing.sum() + 1e-12)).cumsum()
+    way += np.linspace(0, 0.1, way.size)
+    # Stretches weigh alike, except for those that hardly move the charge.
+    count = max(int(count * min(travel.sum() * 4, 1.0)), 2)
+    rows = np.searchsorted(way, np.linspace(0, way[-1], count)).clip(max=way.size - 1)
+    return rows[np.abs(stretch.consumed_ah[rows] / span_ah - 0.5) <= 0.51]
+
+
+def _table_temperatures(temperatures_c: Sequence[Floats]) -> Floats:
+    """One table, unless the logs were taken at clearly different temperatures."""
+    usual_c = [np.median(each) for each in temperatures_c]
+    if np.ptp(usual_c) < _TABLE_SPACING_C:
+        return np.array([np.median(usual_c)])
+    low_c, high_c = min(np.quantile(each, 0.1) for each in temperatures_c), max(usual_c)
+    count = min(round((high_c - low_c) / _TABLE_SPACING_C) + 1, MOST_TEMPERATURES)
+    return np.linspace(low_c, high_c, count)
+
+
+def _hats(values: Floats, knots: Floats) -> Floats:
+    """[values, knots]: each knot's weight in a linear interpolation."""
+    return np.column_stack([np.interp(values, knots, row) for row in np.eye(knots.size)])
+
+
+def _responses(stretch: Stretch) -> Floats:
+    """The current, then each trial arc's and Warburg element's unit response, as the daemon's."""
+    time_s, _, current_a, *_ = stretch.samples.arrays
+    elements = np.zeros(len(_ARC_TIMES_S) + len(_DIFFUSION_TIMES_S), ELEMENT)
+    for element, arc_time_s in zip(elements, _ARC_TIMES_S, strict=False):
+        shape_arc(element, arc_time_s, ALPHA)
+    for element, diffusion_s in zip(elements[len(_ARC_TIMES_S) :], _DIFFUSION_TIMES_S, strict=True):
+        shape_warburg(element, diffusion_s)
+    responses = np.empty((elements.size, time_s.size))
+    respond(elements, current_a, np.diff(time_s, prepend=time_s[0] - 1), responses)
+    scales = np.where(elements["leak"] > 0, elements["leak"], 1.0)
+    return np.vstack([current_a, responses * scales[:, None]])
+
+
+def _solve(
+    design: Floats, voltage_v: Floats, weights: Floats, temperatures: int, top_v: float
+) -> Floats:
+    """Least squares with smooth tables and no value below its floor, by an active set."""
+    weighted = design * weights[:, None]
+    gram = weighted.T @ weighted / (weights @ weights) + _roughness(temperatures)
+    pull = weighted.T @ (voltage_v * weights) / (weights @ weights)
+    gram[0, 0] += _TOP_WEIGHT
+    pull[0] += _TOP_WEIGHT * top_v
+    floor = np.zeros(pull.size)
+    floor[1:_OCV_KNOTS] = _SMALLEST_FALL_V
+    pull -= gram @ floor
+    free, above = np.ones(pull.size, bool), np.zeros(pull.size)
+    for _ in range(50):
+        above[:] = 0.0
+        above[free] = np.linalg.solve(gram[np.ix_(free, free)], pull[free])
+        now_free = np.where(free, above > 0, pull - gram @ above > 1e-12)
+        if (now_free == free).all():
+            break
+        free = now_free
+    return floor + above.clip(0)
+
+
+def _roughness(temperatures: int) -> Floats:
+    """The penalty that fills in what the logs leave open, such as resistance between two steps."""
+
+    def differences(stiffness: Floats) -> Floats:
+        step = np.diff(np.eye(stiffness.size + 1), axis=0)
+        return step.T @ (step * stiffness[:, None])
+
+    def loose_at_ends(count: int) -> Floats:
+        """Voltage and resistance turn sharply just before empty, and may just after full."""
+        return 10 ** np.interp(np.linspace(0, 1, count), [0, 0.08, 0.8, 0.93], [-3, 0, 0, -3])
+
+    along_depth = differences(loose_at_ends(_TABLE_KNOTS - 1))
+    table = np.kron(np.eye(temperatures), along_depth) * 0.05 / temperatures
+    table += np.kron(differences(np.ones(temperatures - 1)), np.eye(_TABLE_KNOTS)) * 2e-6
+    penalty = np.eye(_OCV_KNOTS + 3 * len(table)) * 1e-10
+    penalty[1:_OCV_KNOTS, 1:_OCV_KNOTS] += differences(loose_at_ends(_OCV_KNOTS - 2)) * 0.5
+    penalty[_OCV_KNOTS:, _OCV_KNOTS:] += np.kron(np.eye(3), table + np.eye(len(table)) * 1e-6)
+    return penalty

@@ -1,0 +1,1 @@
+"""Training the CNN-GRU that proposes a circuit for a pulse."""
