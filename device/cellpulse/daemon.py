@@ -1,12 +1,13 @@
 """`edge-daemon`: one source, one monitor, and the outputs."""
 
 import argparse
+import gc
 import logging
 import os
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +17,9 @@ from cellpulse.errors import CellpulseError
 from cellpulse_firmware import BAUD
 
 if TYPE_CHECKING:
+    from cellpulse.estimate.monitor import Monitor
     from cellpulse.estimate.profile import Profile
+    from cellpulse.estimate.reading import Reading
     from cellpulse.outputs.output import Output
     from cellpulse.samples import Samples
 
@@ -49,6 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("--cutoff-v needs --cell")
     # Nothing here gains from BLAS threads, and they spin while the daemon waits.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()  # until the imports are done, which it would slow by a fifth
     return run_command("edge-daemon", lambda: _monitor(options))
 
 
@@ -69,22 +73,22 @@ def _monitor(options: argparse.Namespace) -> None:
             pulse_model=options.pulse_model,
             capacity_model=options.capacity_model,
         )
+        gc.freeze()
+        gc.enable()
         if FIRST_RUN and sys.stderr.isatty():
             _log.info("The first start compiles the kernels, which takes a little while.")
-        try:
-            for block in blocks:
-                if readings := monitor.feed(block):
-                    for output in outputs:
-                        output.write(readings)
-        except CellpulseError as error:
-            failure: CellpulseError | None = error
-        else:
-            failure = None
-        if readings := monitor.finish():  # also after a pulled cable: what was counted still holds
-            for output in outputs:
+        for readings in _readings(monitor, blocks):
+            for output in outputs if readings else ():
                 output.write(readings)
-        if failure:
-            raise failure
+
+
+def _readings(monitor: "Monitor", blocks: Iterable["Samples"]) -> Iterator[list["Reading"]]:
+    try:
+        yield from map(monitor.feed, blocks)
+    except CellpulseError:
+        yield monitor.finish()  # after a pulled cable, what was counted still holds
+        raise
+    yield monitor.finish()
 
 
 def _source(options: argparse.Namespace) -> tuple["Profile | None", Iterable["Samples"]]:
@@ -95,12 +99,10 @@ def _source(options: argparse.Namespace) -> tuple["Profile | None", Iterable["Sa
         cell, rated_ah = "lco", rated_ah or 1.1
     profile = None if cell is None else load_profile(cell, rated_ah, options.cutoff_v)
     if options.replay is not None:
-        from cellpulse.sources.log_file import stream_log
+        from cellpulse.sources.replay import replay_blocks
 
-        return profile, stream_log(options.replay, options.columns)
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: (stop.set(), signal.signal(number, signal.SIG_DFL)))
+        return profile, replay_blocks(options.replay, options.columns)
+    stop = _stop_on_signal()
     if options.demo and profile is not None:
         from cellpulse.sources.virtual_cell import demo_blocks, new_cell
 
@@ -109,6 +111,19 @@ def _source(options: argparse.Namespace) -> tuple["Profile | None", Iterable["Sa
     from cellpulse.sources.board import Board
 
     return profile, Board(options.port, int(options.baud), options.columns, stop).blocks()
+
+
+def _stop_on_signal() -> threading.Event:
+    """The first Ctrl-C or SIGTERM ends the run with a last reading, and a second one at once."""
+    stop = threading.Event()
+
+    def handle(number: int, _: object) -> None:
+        stop.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    return stop
 
 
 def _outputs(options: argparse.Namespace, profile: "Profile | None") -> Iterable["Output"]:

@@ -19,16 +19,14 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _cache_folder() -> str:
-    """A folder named after all kernels' source.
+    """A folder named after the package's source.
 
     Numba notices a change only in a kernel's own file, so it would go on running the old copy of
-    a callee from another file.
+    a callee or a constant from another file.
     """
     checksum = 0
     for path in sorted(Path(__file__).parent.rglob("*.py")):
-        source = path.read_bytes()
-        if b"cellpulse.jit" in source:
-            checksum = zlib.crc32(source, checksum)
+        checksum = zlib.crc32(path.read_bytes(), checksum)
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.join(numba.config.CACHE_DIR or home, "cellpulse", f"{checksum:08x}")
 

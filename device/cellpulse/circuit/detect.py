@@ -64,7 +64,7 @@ class PulseFinder:
         )
         kept = self._tail = block if self._tail is None else Samples.join([self._tail, block])
         self._count += len(block)
-        pulses = [self._cut(kept, *row, len(block)) for row in found[:count].tolist()]
+        pulses = [self._cut(kept, row, len(block)) for row in found[:count].tolist()]
         first = self._lead(kept, pending - self._count + len(kept))
         self._tail = Samples.join([kept[first:]])  # a copy: the caller may reuse its arrays
         return pulses
@@ -74,10 +74,10 @@ class PulseFinder:
         found = np.empty((1, 3), np.int64)
         if self._tail is None or not _close(self._detector, found, 0, False):
             return []
-        start, stop, end = found[0].tolist()
-        return [self._cut(self._tail, start, stop, end, 0)]
+        return [self._cut(self._tail, found[0].tolist(), 0)]
 
-    def _cut(self, kept: Samples, start: int, stop: int, end: int, block_size: int) -> Pulse:
+    def _cut(self, kept: Samples, found: list[int], block_size: int) -> Pulse:
+        start, stop, end = found
         offset = self._count - len(kept)
         first = self._lead(kept, start - offset)
         return Pulse(

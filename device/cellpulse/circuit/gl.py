@@ -98,7 +98,7 @@ def advance(element: Record, current_a: float, step_s: float) -> float:
         element.state[mode] = state
         history += state
     element.history = history
-    return response if abs(response) > 1e-100 else 0.0
+    return 0.0 if abs(response) < 1e-100 else response
 
 
 @kernel

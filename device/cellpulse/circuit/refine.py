@@ -199,7 +199,8 @@ def _search(
             found[_LOG_TIME], found[_ALPHA] = log_time, alpha
         else:
             damping = max(damping * 10, 1e-4)
-        if finished or (improved and gain < 1e-4 * total):
+        # A gain under one sample's share is a move within the standard errors.
+        if finished or (improved and gain < total / steps_s.size):
             break
 
         r1_ohm = found[_R1]

@@ -20,6 +20,7 @@ from cellpulse.samples import Floats
 _OCV_STEPS = 200
 _TABLE_STEPS = 20
 _RESOLVED_STEP_S = 0.1
+_PLUNGE_V = 20.0  # for each unit of depth: a gentler load than any logged gains a few percent
 
 MODEL = record_type(
     arc=ELEMENT,
@@ -34,7 +35,8 @@ MODEL = record_type(
     voltage_error_v=np.float64,
     generic=np.bool_,
     fast_ohm=np.float64,  # this and the rest are as of the latest sample
-    overpotential_v=np.float64,
+    fast_v=np.float64,  # across R0 and the arc
+    slow_v=np.float64,  # across the Warburg element
     temperature_c=np.float64,
 )
 
@@ -88,12 +90,12 @@ def shape_warburg(element: Record, diffusion_time_s: float) -> None:
 
 @kernel
 def open_circuit_v(model: Record, depth: float) -> float:
-    """Carried on in a straight line beyond full and empty."""
+    """Carried on in a straight line beyond full, and plunging beyond empty."""
     position = depth * _OCV_STEPS
     knot = int(min(max(position, 0.0), _OCV_STEPS - 1.0))
     before_v: float = model.ocv_v[knot]
     after_v: float = model.ocv_v[knot + 1]
-    return before_v + (position - knot) * (after_v - before_v)
+    return before_v + (position - knot) * (after_v - before_v) - _PLUNGE_V * max(depth - 1.0, 0.0)
 
 
 @kernel
@@ -140,8 +142,6 @@ def advance_model(
     r1_ohm = model.own_factor[1] * table_value(model, depth, 1)
     per_w = model.own_factor[2] * table_value(model, depth, 2)
     model.fast_ohm = r0_ohm + r1_ohm
-    model.overpotential_v = (
-        r0_ohm * current_a
-        + r1_ohm * model.arc.leak * advance(model.arc, current_a, step_s)
-        + per_w * advance(model.warburg, current_a, step_s)
-    )
+    arc_a = model.arc.leak * advance(model.arc, current_a, step_s)
+    model.fast_v = r0_ohm * current_a + r1_ohm * arc_a
+    model.slow_v = per_w * advance(model.warburg, current_a, step_s)

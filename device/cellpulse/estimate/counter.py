@@ -24,7 +24,8 @@ _REST_DWELL_S = 60.0
 _TAPER_TAIL_H = 0.25  # a charge stopped at some current lacks about this long of it
 _CHARGE_S = 120.0  # a charge this long ends a discharge; braking in a drive cycle does not
 _SETTLED_S = 600.0
-_HIDDEN_CHARGE_V = 0.15
+_SETTLED_DRIFT_V = 0.15
+_SAG_V = 0.08
 _GAIN_ERROR = 0.003
 _OFFSET_ERROR_C_RATE = 0.0005
 
@@ -44,6 +45,7 @@ COUNTER = record_type(
     out_ah=np.float64,
     loaded_v=np.float64,  # at the latest load
     settled_v=np.float64,
+    moved_s=np.float64,
     peak_charge_a=np.float64,
     taper_s=np.float64,
     rest_s=np.float64,
@@ -86,13 +88,11 @@ def count(
         if counter.absent_samples >= 5 and step_s >= 2.0:
             events = NEW_CELL
         unseen = counter.skipped_samples >= 5 and step_s >= 2.0
-        # A settled cell whose voltage climbs is being charged past the current sensor.
-        hidden = counter.rest_s > _SETTLED_S and abs(current_a) <= limits.rest_a
-        hidden = hidden and voltage_v > counter.settled_v + _HIDDEN_CHARGE_V
-        if counter.flagged or flowed_s == GAP or unseen or (hidden and not discharge.emptied):
+        bypassed = _moved_at_rest(counter, discharge, limits, step_s, voltage_v, current_a)
+        if counter.flagged or flowed_s == GAP or unseen or bypassed:
             events |= BROKEN | _end_discharge(discharge, limits)
             counter.anchored = counter.was_loaded = False
-            counter.rest_s = counter.taper_s = counter.charging_s = flowed_s = 0.0
+            counter.rest_s = counter.moved_s = counter.taper_s = counter.charging_s = flowed_s = 0.0
         elif step_s <= LONG_STEP_S:
             _vote_on_sign(counter, limits, voltage_v, current_a)
     if not counter.started or events & BROKEN:
@@ -132,6 +132,27 @@ def count(
         if counter.charging_s >= _CHARGE_S:
             events |= _end_discharge(discharge, limits)
     return events
+
+
+@kernel
+def _moved_at_rest(
+    counter: Record,
+    discharge: Record,
+    limits: Record,
+    step_s: float,
+    voltage_v: float,
+    current_a: float,
+) -> bool:
+    """Whether the voltage shows charge flowing past the current sensor, or another cell."""
+    moved = False
+    if abs(current_a) <= limits.rest_a:
+        if counter.anchored and not counter.drawn_on:
+            moved = voltage_v < limits.full_rest_v - _SAG_V
+        elif counter.rest_s > _SETTLED_S and not (discharge.under_way and discharge.emptied):
+            moved = abs(voltage_v - counter.settled_v) > _SETTLED_DRIFT_V
+    # Not on one sample's word: at the edge of a load, the voltage may be read after the current.
+    counter.moved_s = counter.moved_s + min(step_s, 1.0) if moved else 0.0
+    return bool(counter.moved_s > 2.5)
 
 
 @kernel
@@ -179,6 +200,6 @@ def _is_full(counter: Record, limits: Record, step_s: float) -> bool:
 @kernel
 def _vote_on_sign(counter: Record, limits: Record, voltage_v: float, current_a: float) -> None:
     change_a, change_v = current_a - counter.current_a, voltage_v - counter.voltage_v
-    if abs(change_a) > 10.0 * limits.rest_a and abs(change_v) > 0.005:
+    if abs(change_a) > 10.0 * limits.rest_a and abs(change_v) > 0.015:
         vote = math.copysign(1.0, change_a * change_v)
         counter.ohm_sign += (vote - counter.ohm_sign) / (1.0 if counter.ohm_sign == 0.0 else 8.0)

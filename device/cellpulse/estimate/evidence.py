@@ -21,39 +21,62 @@ _DEEP = 0.8  # from here on, the voltage tells how much is left
 
 
 @kernel
-def during_discharge(cell: Record, forest: CapacityModel) -> None:
+def follow_discharge(cell: Record) -> bool:
+    """Keep the lower bound current. True when it is time for `look_at_discharge`."""
+    capacity, discharge = cell.capacity, cell.discharge
+    if (
+        not discharge.under_way
+        or discharge.emptied
+        or cell.counter.current_a >= -cell.limits.rest_a
+    ):
+        return False
+    if capacity.watched_s != discharge.start_s:
+        capacity.watched_s, capacity.next_look_ah = (
+            discharge.start_s,
+            FIRST_PROGRESS * _whole_ah(cell),
+        )
+        capacity.forest_spoke, capacity.gentle = False, True
+    if not capacity.gentle:
+        capacity.at_least_ah = discharge.out_ah
+    return bool(cell.curve.total_ah >= capacity.next_look_ah)
+
+
+@kernel
+def look_at_discharge(cell: Record, forest: CapacityModel) -> None:
     capacity, discharge, curve, reference = (
         cell.capacity,
         cell.discharge,
         cell.curve,
         cell.reference,
     )
-    if cell.counter.current_a >= -cell.limits.rest_a:
-        return
-    whole_ah = reference.capacity_ah or cell.limits.size_ah or max(curve.total_ah, 0.01)
-    if capacity.watched_s != discharge.start_s:
-        capacity.watched_s, capacity.next_look_ah = discharge.start_s, FIRST_PROGRESS * whole_ah
-        capacity.forest_spoke, capacity.gentle = False, True
-    if curve.total_ah >= capacity.next_look_ah:
-        steps = math.floor(curve.total_ah / whole_ah / PROGRESS_STEP + 1e-9)
-        progress = steps * PROGRESS_STEP
-        capacity.next_look_ah = (progress + PROGRESS_STEP) * whole_ah
-        # A slower or warmer discharge than the reference can give more than the capacity.
-        slow = (
-            curve.total_amp_ah / curve.total_ah * capacity.current_tolerance > capacity.reference_a
-        )
-        capacity.gentle = slow or departure(capacity, discharge, curve)[1] > 1.0
-        capacity.at_least_ah = math.nan
-        if discharge.from_full and reference.capacity_ah and progress <= LAST_PROGRESS + 1e-9:
-            if is_alike(discharge, curve, reference, progress * whole_ah):
-                value_ah, width = forest_estimate(forest, curve, reference, progress)
-                if capacity.forest_spoke and value_ah > 0.0:  # its latest word has seen the most
-                    capacity.estimated_ah = math.nan
-                take_estimate(capacity, value_ah, width / Z90)
-                capacity.forest_spoke |= value_ah > 0.0
-        _estimate_by_depth(cell)
-    if not capacity.gentle:
-        capacity.at_least_ah = discharge.out_ah
+    whole_ah = _whole_ah(cell)
+    progress = math.floor(curve.total_ah / whole_ah / PROGRESS_STEP + 1e-9) * PROGRESS_STEP
+    capacity.next_look_ah = (progress + PROGRESS_STEP) * whole_ah
+    # A slower or warmer discharge than the reference can give more than the capacity.
+    slow = curve.total_amp_ah / curve.total_ah * capacity.current_tolerance > capacity.reference_a
+    capacity.gentle = slow or departure(capacity, discharge, curve)[1] > 1.0
+    capacity.at_least_ah = math.nan if capacity.gentle else discharge.out_ah
+    in_reach = reference.capacity_ah > 0.0 and progress <= LAST_PROGRESS + 1e-9
+    if (
+        discharge.from_full
+        and in_reach
+        and is_alike(discharge, curve, reference, progress * whole_ah)
+    ):
+        value_ah, width = forest_estimate(forest, curve, reference, progress)
+        if value_ah > 0.0:
+            if capacity.forest_spoke:  # its latest word has seen the most
+                capacity.estimated_ah = math.nan
+            take_estimate(capacity, value_ah, width / Z90)
+            capacity.forest_spoke = True
+    _estimate_by_depth(cell)
+
+
+@kernel
+def _whole_ah(cell: Record) -> float:
+    """What progress is a share of."""
+    return float(
+        cell.reference.capacity_ah or cell.limits.size_ah or max(cell.curve.total_ah, 0.01)
+    )
 
 
 @kernel

@@ -66,7 +66,7 @@ def reference_tenth_v(reference: Record, share: float, tenth: int) -> float:
 
 @kernel
 def _mismatch(reference: Record, share: float) -> tuple[float, float]:
-    """Mean and mean square of the curve less the reference's first `share`, past the first tenth."""
+    """Mean and mean square of the curve less the reference up to `share`, but for tenth one."""
     mean = square = 0.0
     for tenth in range(1, _PARTS):
         error_v = reference.tenths_v[0, tenth] - reference_tenth_v(reference, share, tenth)

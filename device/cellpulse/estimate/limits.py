@@ -32,7 +32,7 @@ def new_limits(
         LIMITS,
         size_ah=size_ah,
         rest_a=0.01 * (size_ah or 1.0),
-        highest_v=min(full_v + 0.3, HIGHEST_CELL_V),
+        highest_v=min(full_v + 0.15, HIGHEST_CELL_V),
         full_v=full_v,
         full_rest_v=full_rest_v,
         cutoff_v=cutoff_v,

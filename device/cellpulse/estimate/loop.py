@@ -14,12 +14,13 @@ from cellpulse.estimate.cell_model import MODEL, advance_model, open_circuit_v
 from cellpulse.estimate.counter import BROKEN, COUNTER, EMPTIED, FULL, NEW_CELL, SKIPPED, count
 from cellpulse.estimate.curve import CURVE
 from cellpulse.estimate.discharge import DISCHARGE, report_discharge
-from cellpulse.estimate.evidence import during_discharge, on_empty
+from cellpulse.estimate.evidence import follow_discharge, look_at_discharge, on_empty
 from cellpulse.estimate.features import REFERENCE
 from cellpulse.estimate.forest_evidence import CapacityModel
 from cellpulse.estimate.gaps import LONG_STEP_S, load_continues
 from cellpulse.estimate.level_filter import (
     DEPTH,
+    DIFFUSION,
     LEVEL,
     RESISTANCE,
     SHRINK,
@@ -35,6 +36,7 @@ from cellpulse.jit import Record, kernel, record_type
 from cellpulse.samples import HIGHEST_CELL_V, Floats
 
 _WARNING_S = 60.0  # how long a passing fault stays in the readings
+_MISMATCH_SAMPLES = 10  # in a row above the profile's voltage
 
 CELL = record_type(
     limits=LIMITS,
@@ -45,6 +47,7 @@ CELL = record_type(
     level=LEVEL,
     capacity=CAPACITY,
     reference=REFERENCE,
+    type_reference=REFERENCE,  # the profile's
     reference_is_own=np.bool_,
     rated_ah=np.float64,
     every_s=np.float64,
@@ -69,7 +72,7 @@ def run(
 ) -> tuple[int, int, int]:
     """Take samples, filling a row whenever a reading is due, and once more after the `last`.
 
-    Stops early when `rows` is full, and at a change of cell. Returns the samples and rows used,
+    Stops early when `rows` is full, and after a change of cell. Returns the samples and rows used,
     and how often the cell has been changed.
     """
     time_s, voltage_v, current_a, temperature_c, flags = arrays
@@ -80,9 +83,11 @@ def run(
         sample = time_s[k], voltage_v[k], current_a[k], temperature_c[k], flags[k]
         for column, value in enumerate((time_s[k], voltage_v[k], current_a[k], temperature_c[k])):
             cell.latest[column] = value
-        if _take(cell, forest, sample) & NEW_CELL:  # its reading waits for the caller to forget too
+        if _take(cell, sample) & NEW_CELL:  # its reading waits for the caller to forget too
             cell.unread = True
             return k + 1, filled, cell.changes
+        if cell.model.tables and follow_discharge(cell):
+            look_at_discharge(cell, forest)
         if math.isnan(cell.due_s):
             cell.due_s = time_s[k]
         late_s = time_s[k] - cell.due_s + 1e-4 * min(cell.every_s, 1.0)
@@ -102,9 +107,7 @@ def run(
 
 
 @kernel
-def _take(
-    cell: Record, forest: CapacityModel, sample: tuple[float, float, float, float, np.uint8]
-) -> int:
+def _take(cell: Record, sample: tuple[float, float, float, float, np.uint8]) -> int:
     """Returns the counter's events."""
     time_s, voltage_v, current_a, temperature_c, _ = sample
     counter, model, level = cell.counter, cell.model, cell.level
@@ -117,7 +120,8 @@ def _take(
         cell.bad_sample_s = time_s
         cell.too_high_samples += cell.limits.highest_v < voltage_v <= HIGHEST_CELL_V
         return events
-    if cell.too_high_samples < 10:
+    # A charger that stops where the profile says clears an earlier overcharge.
+    if cell.too_high_samples < _MISMATCH_SAMPLES or (events & FULL and counter.charging_s > 0.0):
         cell.too_high_samples = 0
     if events & BROKEN and model.tables:
         cell.warnings |= GAP
@@ -147,8 +151,6 @@ def _take(
 
     share = max(out_ah, 0.0) * level.state[SHRINK] / model.span_ah
     age_capacity(cell.capacity, share, counter.step_s, gap)
-    if cell.discharge.under_way and not cell.discharge.emptied:
-        during_discharge(cell, forest)
     return events
 
 
@@ -159,7 +161,8 @@ def _expected_change_v(cell: Record, step_s: float, current_a: float) -> float:
     if load_continues(cell.counter, cell.limits, current_a):
         moved = state[SHRINK] * current_a * step_s / 3600 / model.span_ah
         return open_circuit_v(model, state[DEPTH] - moved) - open_circuit_v(model, state[DEPTH])
-    return float(state[RESISTANCE] * (model.fast_ohm * current_a - model.overpotential_v))
+    fast_v = state[RESISTANCE] * (model.fast_ohm * current_a - model.fast_v)
+    return float(fast_v - state[DIFFUSION] * model.slow_v)
 
 
 @kernel
@@ -172,8 +175,7 @@ def _on_new_cell(cell: Record) -> None:
     cell.changes += 1
     for element in range(3):
         cell.model.own_factor[element] = 1.0
-    if cell.reference_is_own:
-        cell.reference.capacity_ah, cell.reference_is_own = 0.0, False
+    cell.reference, cell.reference_is_own = cell.type_reference, False
 
 
 @kernel
@@ -183,19 +185,8 @@ def _read(cell: Record, row: Floats) -> None:
         warnings |= REVERSED
     # No cell gives far more than its rating, or stays far above its charger's limit.
     too_large = cell.limits.size_ah > 0.0 and cell.discharge.out_ah > 1.6 * cell.limits.size_ah
-    if too_large or cell.too_high_samples >= 10:
+    if too_large or cell.too_high_samples >= _MISMATCH_SAMPLES:
         warnings |= MISMATCH
-    for column in range(4):
-        row[column] = cell.latest[column]
-    fill_row(
-        row,
-        cell.counter,
-        cell.discharge,
-        cell.level,
-        cell.capacity,
-        cell.model.span_ah,
-        cell.rated_ah,
-        warnings,
-    )
+    fill_row(row, cell, warnings)
     if cell.latest[0] - cell.bad_sample_s >= _WARNING_S:
         cell.warnings &= ~BAD_SAMPLE

@@ -14,7 +14,7 @@ from cellpulse.estimate.cell_model import adopt_circuit, new_model
 from cellpulse.estimate.counter import new_counter
 from cellpulse.estimate.features import new_reference
 from cellpulse.estimate.forest_evidence import load_capacity_model
-from cellpulse.estimate.level_filter import DEPTH, RESISTANCE, meet_cell, set_state
+from cellpulse.estimate.level_filter import DEPTH, DIFFUSION, RESISTANCE, meet_cell, set_state
 from cellpulse.estimate.limits import limits_of
 from cellpulse.estimate.loop import CELL, run
 from cellpulse.estimate.profile import Profile
@@ -53,6 +53,7 @@ class Monitor:
             model=new_model(profile),
             capacity=new_capacity(profile),
             reference=new_reference(reference),
+            type_reference=new_reference(reference),
             rated_ah=rated_ah or math.nan,
             every_s=every_s,
             due_s=math.nan,
@@ -114,6 +115,7 @@ class Monitor:
             return
         self._pulse, self._r10_ohm = fit, fit.r10_ohm or self._r10_ohm
         cell = self._cell
-        if cell.level.started and not fit.undetermined:
+        if not fit.undetermined and cell.level.started:
             adopt_circuit(cell.model, cell.level.state[DEPTH], fit.circuit, cell.counter.current_a)
-            set_state(cell.level, RESISTANCE, 1.0, 0.3)
+            for factor in (RESISTANCE, DIFFUSION):
+                set_state(cell.level, factor, 1.0, 0.4)

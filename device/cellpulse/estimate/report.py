@@ -20,21 +20,24 @@ _SOURCES = np.array([None, "estimated", "measured"], object)
 (SIMULATED, NO_PROFILE, NO_RATING, GAP, BAD_SAMPLE, OFF_REFERENCE, REVERSED, MISMATCH) = (
     1 << bit for bit in range(len(WARNINGS))
 )
-_LEAST_LEVEL_ERROR = 0.01
 
 
 @kernel
-def _charge(
-    counter: Record, level: Record, span_ah: float, reference_ah: float, capacity_ah: float
-) -> tuple[float, float, float, float]:
-    """Charge out since full and its error, then the same as shares of the capacity by voltage."""
+def _charge(cell: Record, capacity_ah: float) -> tuple[float, float, float, float]:
+    """Charge out since full and its error; then, by voltage, the share used and its error."""
+    counter, level, model = cell.counter, cell.level, cell.model
+    span_ah, reference_ah = model.span_ah, cell.capacity.reference_ah
     depth, shrink = level.state[DEPTH], level.state[SHRINK]
-    depth_error = math.sqrt(max(level.covariance[DEPTH, DEPTH], 0.0) + _LEAST_LEVEL_ERROR**2)
+    # What the filter cannot see: the curve's shape changes with make, age and cold.
+    shape_error = (0.08 if model.generic else 0.04) + 0.003 * max(15.0 - model.temperature_c, 0.0)
+    depth_error = math.sqrt(
+        abs(level.covariance[DEPTH, DEPTH]) + 0.01**2 + (shape_error * depth) ** 2
+    )
     shrink_error = math.sqrt(max(level.covariance[SHRINK, SHRINK], 0.0)) / shrink
     own_span_ah = span_ah / shrink
     if not math.isnan(capacity_ah):
         own_span_ah, shrink_error = capacity_ah * span_ah / reference_ah, 0.02
-    consumed_ah = depth * own_span_ah if shrink_error < 0.4 else math.nan
+    consumed_ah = depth * own_span_ah if shrink_error < 0.5 else math.nan
     error_ah = own_span_ah * math.hypot(depth_error, depth * shrink_error)
     # The count is far sharper, until it has drifted for long or the voltage plainly disagrees.
     count_error_ah = math.hypot(counter.error_ah, counter.slack_ah / Z90)
@@ -47,17 +50,10 @@ def _charge(
 
 
 @kernel
-def fill_row(
-    row: Floats,
-    counter: Record,
-    discharge: Record,
-    level: Record,
-    capacity: Record,
-    span_ah: float,
-    rated_ah: float,
-    warnings: int,
-) -> None:
-    """All of a row but the sample itself."""
+def fill_row(row: Floats, cell: Record, warnings: int) -> None:
+    discharge, capacity, rated_ah = cell.discharge, cell.capacity, cell.rated_ah
+    for column in range(_ESTIMATES):
+        row[column] = cell.latest[column]
     for column in range(_ESTIMATES, _CYCLES):
         row[column] = math.nan
     row[_CYCLES], row[_SOURCE], row[_WARNINGS] = discharge.cycles, 0, warnings
@@ -65,12 +61,10 @@ def fill_row(
         return
     if discharge.cycles:
         row[_CYCLES - 1] = discharge.last_discharge_ah
-    if not level.started or warnings & MISMATCH:
+    if not cell.level.started or warnings & MISMATCH:
         return
     value_ah, low_ah, high_ah, measured = best_capacity(capacity)
-    consumed_ah, error_ah, used, used_error = _charge(
-        counter, level, span_ah, capacity.reference_ah, value_ah
-    )
+    consumed_ah, error_ah, used, used_error = _charge(cell, value_ah)
     least_used, most_used = used - Z90 * used_error, used + Z90 * used_error
     if not math.isnan(value_ah):
         row[_SOURCE] = 1 + measured
@@ -100,14 +94,12 @@ def to_readings(rows: Floats, r10_ohm: float | None, pulse: PulseFit | None) -> 
     numbers = rows[:, :_CYCLES].T.copy()
     numbers[_ESTIMATES:] = numbers[_ESTIMATES:].round(6)
     cycles, sources, warnings = rows[:, _CYCLES:].T.astype(np.int64)
-    columns = [
-        column.tolist() if not missing.any() else np.where(missing, None, column).tolist()  # type: ignore[call-overload]
-        for column, missing in zip(numbers, ~np.isfinite(numbers), strict=True)
-    ]
+    columns = numbers.astype(object)
+    columns[~np.isfinite(numbers)] = None
     return list(
         map(
             Reading,
-            *columns,
+            *columns.tolist(),
             cycles.tolist(),
             _SOURCES[sources].tolist(),
             map(_warning_codes, warnings.tolist()),

@@ -73,6 +73,7 @@ class Forest:
 
 
 _WALKS = 128  # under way at once
+_LEVELS = 4  # between looks at which of them have arrived
 
 
 @kernel
@@ -93,25 +94,38 @@ def walk(
         if not abs(value) < np.inf:
             return False
     row_count, width = rows.shape
-    at, row_at = np.empty(_WALKS, np.uint32), np.empty(_WALKS, np.uint64)
-    tree, row = 0, 0
+    at, leaf = np.empty(_WALKS, np.uint32), np.empty(_WALKS, np.uint32)
+    row_at, walk_at = np.empty(_WALKS, np.uint64), np.empty(_WALKS, np.uint8)
+    tree, row, share = 0, 0, 1.0 / trees
     while tree < trees and row_count:
         first_row, walks = row, 0
         while walks < _WALKS and tree < trees:
-            at[walks], row_at[walks] = tree, row * width
+            at[walks], row_at[walks], walk_at[walks] = tree, row * width, walks
             walks, row = walks + 1, row + 1
             if row == row_count:
                 tree, row = tree + 1, 0
-        moved = np.uint32(1)
-        while moved:
-            moved = np.uint32(0)
-            for k in range(walks):
-                node = nodes[at[k]]
-                right = flat[row_at[k] + node["feature"]] > node["threshold"]
-                moved |= node["left"] ^ at[k]
-                at[k] = node["left"] + np.uint32(right)
-        for k in range(walks):
-            for output in range(values.shape[1]):
-                result[first_row, output] += values[at[k], output] / np.float64(trees)
-            first_row = first_row + 1 if first_row + 1 < row_count else 0
+        going = np.uint64(walks)
+        while going:
+            for _ in range(_LEVELS):
+                for k in range(going):
+                    node = nodes[at[k]]
+                    right = flat[row_at[k] + node["feature"]] > node["threshold"]
+                    at[k] = node["left"] + np.uint32(right)
+            kept = np.uint64(0)
+            for k in range(going):
+                here = leaf[walk_at[k]] = at[k]
+                at[kept], row_at[kept], walk_at[kept] = here, row_at[k], walk_at[k]
+                kept += np.uint64(nodes[here]["left"] != here)
+            going = kept
+        for output in range(values.shape[1]):
+            if row_count == 1:
+                total = 0.0
+                for k in range(walks):
+                    total += values[leaf[k], output]
+                result[0, output] += total * share
+            else:
+                to_row = first_row
+                for k in range(walks):
+                    result[to_row, output] += values[leaf[k], output] * share
+                    to_row = to_row + 1 if to_row + 1 < row_count else 0
     return True

@@ -9,7 +9,7 @@ from cellpulse.samples import AFTER_GAP, Floats, Samples
 from cellpulse.sources.columns import TIME, layout_of_option
 from cellpulse.sources.lines import LineBuffer
 
-_SEPARATOR = re.compile(rb" *[,;\t] *| +")
+_SEPARATOR = re.compile(rb"\s*[,;]\s*|\s+")
 _LABEL = re.compile(rb"[A-Za-z_]\w*[:=] *")  # as the Arduino IDE's plotter takes them
 
 
@@ -27,7 +27,7 @@ class NumbersDecoder:
         self._suspect_s: float | None = None
 
     def feed(self, chunk: bytes, arrival_s: float = 0.0) -> Samples:
-        """Without a time column, lines are stamped evenly since the last ones, up to `arrival_s`."""
+        """Without a time column, lines are stamped evenly from the last ones to `arrival_s`."""
         rows = [row for line in self._lines.feed(chunk) if (row := self._numbers(line))]
         if not rows:
             return Samples.of([], [], [])
@@ -38,7 +38,8 @@ class NumbersDecoder:
             return Samples.of(np.linspace(since_s, arrival_s, len(rows) + 1)[1:], *others)
         flags = np.array([self._advance(time_s, k) for k in range(len(rows))])
         kept = flags >= 0
-        return Samples.of(time_s[kept], *(column[kept] for column in others), flags[kept])
+        voltage_v, current_a, temperature_c = (column[kept] for column in others)
+        return Samples.of(time_s[kept], voltage_v, current_a, temperature_c, flags[kept])
 
     def _numbers(self, line: bytes) -> list[float]:
         fields = _SEPARATOR.split(_LABEL.sub(b"", line).strip().rstrip(b",;"))

@@ -1,4 +1,4 @@
-"""The board's line protocol, as docs/protocol.md gives it. Bytes in, samples out; no port or clock."""
+"""The board's line protocol (docs/protocol.md). Bytes in, samples out; no port or clock."""
 
 import math
 import re

@@ -58,7 +58,7 @@ def aged(profile: Profile) -> Profile:
 def run_test(cell: Profile, current_a: float, pulse: bool = True) -> Samples:
     """From full: a rest, a 10 s pulse and its relaxation, a discharge to the cut-off, a rest."""
     longest_s = 2 * 3600 * cell.span_ah / -current_a
-    stages = [(_FINE_S, 5, 0.0), (_FINE_S, 10 * pulse, current_a), (_FINE_S, 45, 0.0)]
+    stages = [(_FINE_S, 5.0, 0.0), (_FINE_S, 10 * pulse, current_a), (_FINE_S, 45, 0.0)]
     stages += [(_COARSE_S, 30, 0.0), (_COARSE_S, longest_s, current_a)]
     counts = [round(length_s / step_s) for step_s, length_s, _ in stages]
     step_s, _, currents_a = np.repeat(stages, counts, axis=0).T.copy()
@@ -80,7 +80,7 @@ def _drive(
             current_a[k] = 0.0
         depth -= current_a[k] * step_s[k] / 3600 / model.span_ah
         advance_model(model, depth, step_s[k], current_a[k], np.nan)
-        voltage_v[k] = open_circuit_v(model, depth) + model.overpotential_v
+        voltage_v[k] = open_circuit_v(model, depth) + model.fast_v + model.slow_v
         if voltage_v[k] <= cutoff_v:
             empty_at = min(empty_at, k)
     return empty_at

@@ -76,7 +76,7 @@ def training_examples(lives: Sequence[Life], seed: int) -> Examples:
 
 
 def examples_at(life: Life, share: float) -> Examples | None:
-    """As the daemon meets them: each later discharge, at a share of its length, beside the first."""
+    """As the daemon meets them: each later discharge, at a share of its length."""
     rows = []
     for discharge in life.discharges[1:]:
         ratio = discharge.state.to_cutoff_ah / life.references[0].capacity_ah

@@ -34,7 +34,7 @@ def train_capacity(
 
 def shipped_widths() -> Floats:
     shares, widths = load_capacity_model("capacity").widths
-    return np.interp(_SHARES, shares, widths)
+    return np.array(np.interp(_SHARES, shares, widths))
 
 
 def write_forest(

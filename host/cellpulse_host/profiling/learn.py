@@ -78,11 +78,9 @@ def first_full(full: Sequence[Discharge], full_v: float, cutoff_v: float) -> Dis
 def _starts_settled(part: Stretch, rest_a: float) -> bool:
     time_s, voltage_v, current_a, *_ = part.samples.arrays
     resting = int((np.abs(current_a) > rest_a).argmax())
-    return (
-        resting >= 2
-        and time_s[resting - 1] - time_s[0] >= 5
-        and np.ptp(voltage_v[:resting]) < 0.005
-    )
+    if resting < 2:
+        return False
+    return bool(time_s[resting - 1] - time_s[0] >= 5 and np.ptp(voltage_v[:resting]) < 0.005)
 
 
 def _placed(part: Stretch, ocv_v: list[float], span_ah: float) -> Stretch:

@@ -51,9 +51,8 @@ def infer_limits(logs: Sequence[Samples], stated: Stated) -> Record:
     rest_a = new_limits(size_ah).rest_a
     deep = [(log, item) for log, item in found if item.state.out_ah > 0.5 * size_ah]
     spans = [_loaded_span(log, item, rest_a) for log, item in deep]
-    if all(
-        log.voltage_v[a] < log.voltage_v[b] for (log, _), (a, b) in zip(deep, spans, strict=True)
-    ):
+    starts_v = [log.voltage_v[first] for (log, _), (first, _) in zip(deep, spans, strict=True)]
+    if all(item.state.last_v > v for (_, item), v in zip(deep, starts_v, strict=True)):
         raise CellpulseError(
             "The voltage rises during every discharge, so the current's sign is reversed. "
             "Name its column discharge_a, in the header or with --columns."
@@ -130,5 +129,5 @@ def _cutoff_v(ends: list[tuple[Samples, int]], full_v: float) -> float:
     for step_v in (0.1, 0.05):
         round_v = round(math.ceil((low_v - 0.01) / step_v) * step_v, 2)
         if round_v <= max(high_v, low_v + 0.01):
-            return round_v
+            return float(round_v)
     return round(float(low_v), 2)

@@ -9,6 +9,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cellpulse.circuit.gl import ELEMENT, respond
 from cellpulse.estimate.cell_model import shape_arc, shape_warburg
@@ -91,7 +92,7 @@ def _rounded(values: Floats) -> list[float]:
     return [float(f"{value:.4g}") for value in values]
 
 
-def _rows_to_fit(stretch: Stretch, span_ah: float, count: int) -> np.typing.NDArray[np.intp]:
+def _rows_to_fit(stretch: Stretch, span_ah: float, count: int) -> NDArray[np.intp]:
     """Spread evenly over the way that the voltage and the charge travel, so long rests are few."""
     voltage_v = stretch.samples.voltage_v
     travel = np.abs(np.diff(stretch.consumed_ah, prepend=stretch.consumed_ah[0])) / span_ah
@@ -101,7 +102,7 @@ def _rows_to_fit(stretch: Stretch, span_ah: float, count: int) -> np.typing.NDAr
     # Stretches weigh alike, except for those that hardly move the charge.
     count = max(int(count * min(travel.sum() * 4, 1.0)), 2)
     rows = np.searchsorted(way, np.linspace(0, way[-1], count)).clip(max=way.size - 1)
-    return rows[np.abs(stretch.consumed_ah[rows] / span_ah - 0.5) <= 0.51]
+    return np.compress(np.abs(stretch.consumed_ah[rows] / span_ah - 0.5) <= 0.51, rows)
 
 
 def _table_temperatures(temperatures_c: Sequence[Floats]) -> Floats:
@@ -153,7 +154,7 @@ def _solve(
         if (now_free == free).all():
             break
         free = now_free
-    return floor + above.clip(0)
+    return np.maximum(floor + above, floor)
 
 
 def _roughness(temperatures: int) -> Floats:

@@ -53,7 +53,7 @@ def _fit(network: CnnGru, inputs: torch.Tensor, targets: torch.Tensor, epochs: i
         optimizer, 8e-3, total_steps=steps + 1, pct_start=0.1
     )
     for _ in track(range(epochs), "Training"):
-        for batch in torch.randperm(len(inputs)).split(_BATCH):
+        for batch in torch.split(torch.randperm(len(inputs)), _BATCH):
             error = (network(inputs[batch]) - targets[batch]) / network.output_spread
             optimizer.zero_grad()
             error.abs().mean().backward()

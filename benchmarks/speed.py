@@ -1,0 +1,155 @@
+"""The figures of docs/performance.md, each beside its peer in one run: `make speed`."""
+
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from dataclasses import astuple
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import skl2onnx
+from sklearn.ensemble import RandomForestRegressor
+
+import cellpulse
+from benchmarks import measured, references
+from benchmarks.accuracy import first_cycles_profile
+from cellpulse_export import pack_forest
+
+ROWS = 2_000_000
+# A child's peak memory starts at its parent's, so a small process starts the one that is measured.
+_PEAK_MB = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
+def median_s(work, budget_s=1.0):
+    once_s = timeit.timeit(work, number=1)
+    repeats = min(max(int(budget_s / once_s), 1), 2000)
+    return float(np.median(timeit.repeat(work, number=1, repeat=repeats)))
+
+
+def row(work, ours_s, peer, peer_s):
+    print(
+        f"| {work} | {ours_s * 1e6:,.1f} | {peer} | {peer_s * 1e6:,.0f} | {peer_s / ours_s:,.1f}x |"
+    )
+
+
+def simulation():
+    parameters = (0.02, 0.01, 100.0, 0.8, 300.0)
+    circuit = cellpulse.Circuit(*parameters)
+    for count in (3001, 100_000):
+        current_a = np.random.default_rng(0).normal(1, 1, count)
+
+        def ours(current_a=current_a):
+            return cellpulse.simulate(circuit, current_a, 0.01)
+
+        def direct(current_a=current_a):
+            return references.direct_sum(parameters, current_a, 0.01)
+
+        assert np.abs(ours() - direct()).max() < 1e-6
+        row(f"`simulate`, {count:,} samples", median_s(ours), "direct sum", median_s(direct))
+
+
+def fitting():
+    truth, voltages_v = references.paper_test_set(50)
+
+    def ours():
+        time_s, current_a = references.PAPER_TIME_S, references.PAPER_CURRENT_A
+        return [astuple(cellpulse.fit_pulses(time_s, v, current_a)[0].circuit) for v in voltages_v]
+
+    def scipy():
+        return [references.scipy_fit(v) for v in voltages_v]
+
+    assert np.allclose(ours(), truth, rtol=1e-4) and np.allclose(scipy(), truth, rtol=1e-4)
+    row("`fit_pulses`, one pulse", median_s(ours) / 50, "SciPy", median_s(scipy) / 50)
+
+
+def forests():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(22_000, 12)).astype(np.float32)
+    y = np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] + 0.1 * rng.normal(size=len(x))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    for name, depth, trained in (
+        ("100 full trees", None, 12_000),
+        ("100 trees of depth 8", 8, 2000),
+    ):
+        model = RandomForestRegressor(100, max_depth=depth, random_state=0, n_jobs=-1)
+        model.fit(x[:trained], y[:trained]).set_params(n_jobs=1)
+        forest = pack_forest(model)
+        graph = skl2onnx.to_onnx(model, x[:1], target_opset={"": 13, "ai.onnx.ml": 1})
+        session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
+        peers = {
+            "onnxruntime": lambda rows, session=session: session.run(None, {"X": rows})[0][:, 0],
+            "scikit-learn": model.predict,
+        }
+        unseen = x[12_000:]
+        for size, batches in (
+            ("the same row", [unseen[:1]] * 100),
+            ("a new row each call", np.split(unseen[:200], 200)),
+            ("10,000 rows", [unseen]),
+        ):
+
+            def time_s(predict, batches=batches):
+                return median_s(lambda: [predict(rows) for rows in batches]) / len(batches)
+
+            for peer, predict in peers.items():
+                assert np.allclose(forest.predict(batches[-1]), predict(batches[-1]), atol=1e-5)
+                row(f"{name}, {size}", time_s(forest.predict), peer, time_s(predict))
+
+
+def process(*command):
+    """The best of three runs' seconds, and the peak memory in MB."""
+    runs = []
+    for _ in range(3):
+        start_s = time.perf_counter()
+        peak_mb = float(subprocess.check_output([sys.executable, "-S", "-c", _PEAK_MB, *command]))
+        runs.append((time.perf_counter() - start_s, peak_mb))
+    return min(runs)
+
+
+def replays():
+    print(
+        "\n| Log | Rows | Readings | Replay s | pandas s | Ratio | Peak MB |\n" + "|---" * 7 + "|"
+    )
+    daemon = Path(sys.executable).with_name("edge-daemon")
+    for name, rows in (
+        ("LA92", ROWS),
+        ("HPPC", ROWS),
+        ("B0005", ROWS),
+        ("CS2_35", ROWS),
+        ("LA92", 5 * ROWS),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            log, cell = f"{folder}/log.csv", ["--cell", "nca", "--rated-ah", "2.9"]
+            table = measured.panasonic(name) if name in ("LA92", "HPPC") else measured.aged(name)
+            if "cycle" in table:
+                first_cycles_profile(table).save(f"{folder}/cell.json")
+                cell = ["--cell", f"{folder}/cell.json"]
+            laps = np.arange(rows) // len(table)
+            tiled = table[measured.COLUMNS].iloc[np.arange(rows) % len(table)]
+            tiled["time_s"] = (tiled.time_s + laps * (table.time_s.max() + 600)).round(3)
+            tiled.to_csv(log, index=False)
+            ours_s, peak_mb = process(daemon, "--replay", log, "--every", "60", "--json", *cell)
+            pandas_s, _ = process(sys.executable, "-c", f"import pandas; pandas.read_csv({log!r})")
+            readings = pd.unique(tiled.time_s // 60).size
+            print(
+                f"| {name} | {rows:,} | {readings:,} | {ours_s:.2f} | {pandas_s:.2f} "
+                f"| {ours_s / pandas_s:.1f} | {peak_mb:.0f} |"
+            )
+
+
+if __name__ == "__main__":
+    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+    print("| Work | Ours µs | Peer | Peer µs | Ours is faster by |\n" + "|---" * 5 + "|")
+    parts = {part.__name__: part for part in (simulation, fitting, forests, replays)}
+    for part in sys.argv[1:] or parts:
+        parts[part]()
