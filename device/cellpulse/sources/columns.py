@@ -13,7 +13,7 @@ _QUANTITIES = ("time", "voltage", "current", "temperature")
 
 # Name: quantity, and how many of its unit make one of ours. For a quantity, earlier names win.
 _NAMES: dict[str, tuple[int, float]] = {
-    name: (quantity, per_unit)
+    name.replace("_", ""): (quantity, per_unit)
     for quantity, per_unit, names in (
         (TIME, 1, "test_time_s test_time_second time_s"),
         (TIME, 1e3, "test_time_ms test_time_millisecond time_ms"),
@@ -27,15 +27,23 @@ _NAMES: dict[str, tuple[int, float]] = {
         (CURRENT, -1, "discharge_a"),
         (CURRENT, -1e3, "discharge_ma"),
         (TEMPERATURE, 1, "temperature_c temperature_degc battery_temp_degc"),
-        (TEMPERATURE, 1, "surface_temperature_degc surface_temperature_celsius"),
+        (
+            TEMPERATURE,
+            1,
+            "surface_temperature_degc surface_temperature_celsius surface_temperature_c",
+        ),
         (TEMPERATURE, 1, "surface_temperature_t1_degc temperature_t1_degc temperature_t1_celsius"),
-        (TEMPERATURE, 1, "ambient_temperature_degc ambient_temperature_celsius"),
+        (
+            TEMPERATURE,
+            1,
+            "ambient_temperature_degc ambient_temperature_celsius ambient_temperature_c",
+        ),
     )
     for name in names.split()
 }
 # The Panasonic 18650PF set gives no units, but its other columns give it away.
-_PANASONIC_MARKS = {"ah", "battery_temp_degc", "chamber_temp_degc"}
-_PANASONIC_NAMES = {"time": "time_s", "voltage": "voltage_v", "current": "current_a"}
+_PANASONIC_MARKS = {"ah", "batterytempdegc", "chambertempdegc"}
+_PANASONIC_NAMES = {"time": "times", "voltage": "voltagev", "current": "currenta"}
 _HELP = (
     "Name them in order with --columns, from time_s, time_ms, voltage_v, voltage_mv, current_a, "
     "current_ma, discharge_a, discharge_ma, temperature_c and skip"
@@ -59,7 +67,7 @@ class Layout:
 def layout_of_option(text: str, needs_time: bool) -> Layout:
     names = [_plain(name) for name in text.split(",")]
     known = [name for name in names if name not in ("", "skip")]
-    unknown = [name for name in known if name not in _NAMES]
+    unknown = [name for name in text.split(",") if _plain(name) not in (*_NAMES, "", "skip")]
     if unknown:
         raise CellpulseError(f"There is no column called {unknown[0]!r}. {_HELP}.")
     layout = _layout(names)
@@ -95,8 +103,8 @@ def no_header() -> CellpulseError:
 
 
 def _plain(name: str) -> str:
-    """`Test Time / s`, `TEST_TIME_S` and `Test time (s)` are one name."""
-    return "_".join(re.findall("[a-z0-9]+", name.lower()))
+    """`Test Time / s`, `TEST_TIME_S` and `TestTime(s)` are one name. `Current (µA)` is not amps."""
+    return re.sub("[^a-z0-9]", "", name.lower().replace("µ", "u").replace("μ", "u"))
 
 
 def _layout(names: list[str]) -> Layout:

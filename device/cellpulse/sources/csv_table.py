@@ -37,9 +37,11 @@ def read_chunks(file: TextIO, layout: Layout | None) -> Iterator[Chunk]:
     layout, separator, line = _find_start(head, layout)
     for text in chain(["\n".join(head[line:])], texts):
         clean = text if separator == "," else text.replace(",", ".").replace(separator, ",")
-        table = _parse_numbers(clean, layout)
-        if table is None:
-            table = _parse_even_rows(clean, layout)
+        table = None
+        if separator == "," or "," not in text or "." not in text:  # or one may mark thousands
+            table = _parse_numbers(clean, layout)
+            if table is None:
+                table = _parse_even_rows(clean, layout)
         if table is None:
             table, lines = _parse_by_line(text, layout, separator, line + 1)
             line += text.count("\n")
@@ -91,12 +93,17 @@ def _values(fields: list[str], layout: Layout, separator: str) -> list[float]:
     """NaN for a field with no digits in it, and infinity for one that is not a number."""
     values = []
     for quantity, position in layout.fields.items():
-        field = fields[position].strip() if position < len(fields) else ""
+        field = (
+            fields[position].strip().replace("\N{MINUS SIGN}", "-")
+            if position < len(fields)
+            else ""
+        )
         try:
             value = float(field if separator == "," else field.replace(",", "."))
             values.append(value if math.isfinite(value) else math.nan)
         except ValueError:
-            values.append(math.inf if any(map(str.isdigit, field)) else math.nan)
+            garbled = any(map(str.isdigit, field)) and not field.startswith("#")  # as in #DIV/0!
+            values.append(math.inf if garbled else math.nan)
             if quantity == TIME and values[-1] == math.inf:
                 values[-1] = _date_s(field) * layout.per_unit[TIME]
     return values
@@ -163,6 +170,17 @@ def _parse_by_line(
                 f"Line {number} has {field[:40]!r} where a number should be. Write plain numbers, "
                 "and any dates as 2027-01-31 23:59:59."
             )
+        if separator != ",":
+            wanted = "".join(
+                fields[k]
+                for k in layout.fields.values()
+                if k < len(fields) and ":" not in fields[k]
+            )
+            if "," in wanted and "." in wanted:
+                raise CellpulseError(
+                    f"Line {number} has both points and commas in its numbers. Save the file "
+                    "without thousands separators."
+                )
         rows.append(values)
         numbers.append(number)
     return np.array(rows).reshape(-1, len(layout.fields)), np.array(numbers, np.int64)

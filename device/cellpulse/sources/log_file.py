@@ -81,9 +81,9 @@ def _checked(chunks: Iterator[Chunk], path: str | PathLike[str]) -> Iterator[Sam
         if not lines.size:
             continue
         time_s, voltage_v = columns[:2]
-        if not kept and np.median(voltage_v) > 2 * HIGHEST_CELL_V:
+        if not kept and not -HIGHEST_CELL_V / 10 < np.median(voltage_v) <= HIGHEST_CELL_V:
             raise CellpulseError(
-                f"Its voltages are near {np.median(voltage_v):g}, too high for one cell. "
+                f"Its voltages are near {np.median(voltage_v):g}, which is not one cell's. "
                 "If they are millivolts, call the column voltage_mv."
             )
         peak_s = np.maximum(np.maximum.accumulate(time_s), latest_s)
