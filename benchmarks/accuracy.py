@@ -4,6 +4,7 @@ import logging
 import sys
 import tempfile
 from dataclasses import astuple
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -135,6 +136,8 @@ def halfway():
             }
         )
     show("Capacity halfway through a discharge", rows)
+    each = pd.DataFrame(rows).query("`left out` == 'itself'").set_index("estimated").iloc[:, 3:]
+    show("All cells left out in turn, by discharge", [each.T @ each.index / sum(each.index)])
 
 
 def charge():
@@ -159,12 +162,42 @@ def charge():
                 "consumed error % of 2.9 Ah": (found.consumed_ah - found.truth_ah).abs().mean()
                 / 0.029,
                 "voltage lookup %": (lookup_ah - found.truth_ah).abs().mean() / 0.029,
-                "soc error %": 100 * (found.soc - soc).abs().mean(),
-                "covered %": 100 * soc.between(found.soc_low, found.soc_high).mean(),
-                "half-width %": 50 * (found.soc_high - found.soc_low).mean(),
             }
+            | soc_scores(found, soc)
         )
     show("State of charge", rows)
+
+
+def ageing_charge():
+    """Twelve discharges along a life, each by a daemon with no history."""
+    rows = []
+    for cell, rated_ah, last_cycle in (("B0005", 2.0, 160), ("CS2_35", 1.1, 700)):
+        table, counts_ah = measured.aged(cell), measured.cycler_counts_ah(cell)
+        table = table[table.op_type == "discharge" if "op_type" in table else table.step > 4]
+        profiles = {"learned": first_cycles_profile(measured.aged(cell))}
+        profiles |= {name: load_profile(name, rated_ah, 2.7) for name in ("lco", "nmc")}
+        for (name, profile), start in product(profiles.items(), (0.0, 0.3)):
+            parts = []
+            for cycle in np.linspace(5, last_cycle, 12).astype(int):
+                log = table[table.cycle == cycle]
+                out_ah = -(log.current_a * log.time_s.diff().fillna(0)).cumsum() / 3600
+                log = log.assign(truth=1 - out_ah / counts_ah[cycle])
+                found = replay(log[log.truth.between(0.03, 1.001 - start)], profile)
+                parts.append(found[found.time_s > found.time_s.iloc[0] + 300])
+            found = pd.concat(parts)
+            rows.append(
+                {"cell": cell, "profile": name, "start": start} | soc_scores(found, found.truth)
+            )
+    show("State of charge of ageing cells", rows)
+
+
+def soc_scores(found, truth):
+    return {
+        "soc error %": 100 * (found.soc - truth).abs().mean(),
+        "always 50 %": 100 * (0.5 - truth).abs().mean(),
+        "covered %": 100 * truth.between(found.soc_low, found.soc_high).mean(),
+        "half-width %": 50 * (found.soc_high - found.soc_low).mean(),
+    }
 
 
 def lfp_curve_errors_v():
@@ -188,6 +221,8 @@ def lfp():
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    parts = {part.__name__: part for part in (pulses, measurements, charge, lfp, halfway)}
+    parts = {
+        part.__name__: part for part in (pulses, measurements, charge, ageing_charge, lfp, halfway)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -2,11 +2,13 @@
 
 import os
 import platform
+import pty
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
+import tty
 from dataclasses import astuple
 from pathlib import Path
 
@@ -19,9 +21,11 @@ from sklearn.ensemble import RandomForestRegressor
 import cellpulse
 from benchmarks import measured, references
 from benchmarks.accuracy import first_cycles_profile
+from cellpulse.sources.protocol import encode_sample
 from cellpulse_export import pack_forest
 
 ROWS = 2_000_000
+DAEMON = Path(sys.executable).with_name("edge-daemon")
 # A child's peak memory starts at its parent's, so a small process starts the one that is measured.
 _PEAK_MB = """
 import resource, subprocess, sys
@@ -106,21 +110,20 @@ def forests():
                 row(f"{name}, {size}", time_s(forest.predict), peer, time_s(predict))
 
 
-def process(*command):
-    """The best of three runs' seconds, and the peak memory in MB."""
-    runs = []
-    for _ in range(3):
+def process(*command, runs=3):
+    """The best run's seconds, and the peak memory in MB."""
+    results = []
+    for _ in range(runs):
         start_s = time.perf_counter()
         peak_mb = float(subprocess.check_output([sys.executable, "-S", "-c", _PEAK_MB, *command]))
-        runs.append((time.perf_counter() - start_s, peak_mb))
-    return min(runs)
+        results.append((time.perf_counter() - start_s, peak_mb))
+    return min(results)
 
 
 def replays():
     print(
         "\n| Log | Rows | Readings | Replay s | pandas s | Ratio | Peak MB |\n" + "|---" * 7 + "|"
     )
-    daemon = Path(sys.executable).with_name("edge-daemon")
     for name, rows in (
         ("LA92", ROWS),
         ("HPPC", ROWS),
@@ -138,7 +141,7 @@ def replays():
             tiled = table[measured.COLUMNS].iloc[np.arange(rows) % len(table)]
             tiled["time_s"] = (tiled.time_s + laps * (table.time_s.max() + 600)).round(3)
             tiled.to_csv(log, index=False)
-            ours_s, peak_mb = process(daemon, "--replay", log, "--every", "60", "--json", *cell)
+            ours_s, peak_mb = process(DAEMON, "--replay", log, "--every", "60", "--json", *cell)
             pandas_s, _ = process(sys.executable, "-c", f"import pandas; pandas.read_csv({log!r})")
             readings = pd.unique(tiled.time_s // 60).size
             print(
@@ -147,9 +150,52 @@ def replays():
             )
 
 
+def serial_port():
+    """A board at 100 Hz on a pseudo-terminal, with a reading asked for at every sample."""
+    near, far = pty.openpty()
+    tty.setraw(far)
+    words = ["--port", os.ttyname(far), "--cell", "nmc", "--every", "0.01", "--json"]
+    with subprocess.Popen([DAEMON, *words], stdout=subprocess.PIPE) as daemon:
+        time.sleep(3)
+        delays_s = []
+        for k in range(2100):
+            if k == 100:
+                start_s, used_s = time.perf_counter(), processor_s(daemon.pid)
+            sent_s = time.perf_counter()
+            os.write(near, encode_sample(k, 10 * k, 3.8, -1.0, 25.0))
+            daemon.stdout.readline()
+            delays_s.append(time.perf_counter() - sent_s)
+            time.sleep(max(0.01 - delays_s[-1], 0))
+        share = (processor_s(daemon.pid) - used_s) / (time.perf_counter() - start_s)
+        daemon.terminate()
+    median_ms, slow_ms = 1e3 * np.quantile(delays_s[100:], [0.5, 0.99])
+    print(
+        f"\nSerial byte to JSON line: {median_ms:.2f} ms, p99 {slow_ms:.2f} ms, {share:.1%} of a core"
+    )
+
+
+def processor_s(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().split()
+    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+
+def starts():
+    with tempfile.TemporaryDirectory() as folder:
+        log = f"{folder}/log.csv"
+        measured.panasonic("HPPC").head(1000).to_csv(log, index=False)
+        short = DAEMON, "--replay", log, "--cell", "nca"
+        print("Replay of 1,000 rows: {:.2f} s, {:.0f} MB".format(*process(*short)))
+        cold = process("env", f"NUMBA_CACHE_DIR={folder}", *short, runs=1)
+        print("The same at the first start: {:.0f} s, {:.0f} MB".format(*cold))
+        learning = DAEMON.with_name("cellpulse"), "profile", measured.aged_path("B0005"), "-o", log
+        print("cellpulse profile on B0005's life: {:.1f} s, {:.0f} MB".format(*process(*learning)))
+
+
 if __name__ == "__main__":
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
     print("| Work | Ours µs | Peer | Peer µs | Ours is faster by |\n" + "|---" * 5 + "|")
-    parts = {part.__name__: part for part in (simulation, fitting, forests, replays)}
+    parts = {
+        part.__name__: part for part in (simulation, fitting, forests, replays, serial_port, starts)
+    }
     for part in sys.argv[1:] or parts:
         parts[part]()

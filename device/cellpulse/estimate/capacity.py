@@ -30,10 +30,12 @@ CAPACITY = record_type(
     estimated_ah=np.float64,
     estimated_variance=np.float64,
     at_least_ah=np.float64,
-    watched_s=np.float64,  # the start of the discharge that the next three belong to
+    watched_s=np.float64,  # the start of the discharge that the next four belong to
     next_look_ah=np.float64,
     forest_spoke=np.bool_,
     gentle=np.bool_,
+    possible_ah=np.float64,  # the most that the profile lets it give
+    impossible=np.bool_,  # one gave more, and no measurement has borne the profile out since
     off_reference=np.bool_,
 )
 
@@ -54,7 +56,8 @@ def new_capacity(profile: Profile | None) -> Record:
 @kernel
 def forget_capacity(capacity: Record) -> None:
     capacity.measured_ah = capacity.estimated_ah = capacity.at_least_ah = math.nan
-    capacity.off_reference, capacity.watched_s = False, math.nan
+    capacity.off_reference = capacity.impossible = False
+    capacity.watched_s = math.nan
 
 
 @kernel

@@ -36,6 +36,12 @@ def follow_discharge(cell: Record) -> bool:
             FIRST_PROGRESS * _whole_ah(cell),
         )
         capacity.forest_spoke, capacity.gentle = False, True
+        level = cell.level
+        left = 1.0 - level.state[DEPTH] + 2.0 * math.sqrt(abs(level.covariance[DEPTH, DEPTH]))
+        capacity.possible_ah = (1.5 * min(max(left, 0.0), 1.0) + 0.15) * (
+            cell.limits.size_ah or math.inf
+        )
+    capacity.impossible |= discharge.out_ah > capacity.possible_ah
     if not capacity.gentle:
         capacity.at_least_ah = discharge.out_ah
     return bool(cell.curve.total_ah >= capacity.next_look_ah)
@@ -91,6 +97,7 @@ def on_empty(cell: Record) -> None:
         _estimate_by_depth(cell)
         return
     take_measurement(capacity, discharge, faster, warmer)
+    capacity.impossible = discharge.to_cutoff_ah > capacity.possible_ah
     shrink = capacity.reference_ah / discharge.to_cutoff_ah
     set_state(cell.level, SHRINK, shrink, 0.03 * shrink)
     if not cell.reference_is_own and is_steady(curve):

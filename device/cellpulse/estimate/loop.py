@@ -183,9 +183,7 @@ def _read(cell: Record, row: Floats) -> None:
     warnings = cell.warnings | (OFF_REFERENCE if cell.capacity.off_reference else 0)
     if cell.counter.ohm_sign < 0.0:
         warnings |= REVERSED
-    # No cell gives far more than its rating, or stays far above its charger's limit.
-    too_large = cell.limits.size_ah > 0.0 and cell.discharge.out_ah > 1.6 * cell.limits.size_ah
-    if too_large or cell.too_high_samples >= _MISMATCH_SAMPLES:
+    if cell.capacity.impossible or cell.too_high_samples >= _MISMATCH_SAMPLES:
         warnings |= MISMATCH
     fill_row(row, cell, warnings)
     if cell.latest[0] - cell.bad_sample_s >= _WARNING_S:

@@ -179,6 +179,13 @@ def test_a_built_in_profile_measures_a_cell_of_any_size(size_ah, rated):
     assert (reading.soh is not None) == rated
 
 
+def test_an_lfp_cell_is_not_taken_for_an_empty_nmc_one():
+    current_a = np.r_[np.zeros(60), np.full(900, -1.0), np.zeros(60)]  # 1.25 Ah on the plateau
+    samples = Samples.of(5.0 * np.arange(1020), 3.3 + 0.05 * current_a, current_a)
+    assert "profile_mismatch" in readings(samples, load_profile("nmc", 2.0))[-1].warnings
+    assert readings(samples, load_profile("lfp", 2.0))[-1].warnings == ()
+
+
 def test_lfp_on_its_plateau_says_that_it_hardly_knows():
     samples = Samples.of(np.arange(3600), np.full(3600, 3.29), np.zeros(3600))
     reading = readings(samples, load_profile("lfp", 2.0))[-1]
