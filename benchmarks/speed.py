@@ -169,9 +169,7 @@ def serial_port():
         share = (processor_s(daemon.pid) - used_s) / (time.perf_counter() - start_s)
         daemon.terminate()
     median_ms, slow_ms = 1e3 * np.quantile(delays_s[100:], [0.5, 0.99])
-    print(
-        f"\nSerial byte to JSON line: {median_ms:.2f} ms, p99 {slow_ms:.2f} ms, {share:.1%} of a core"
-    )
+    print(f"\nSerial byte to line: {median_ms:.2f} ms, p99 {slow_ms:.2f} ms, {share:.1%} of a core")
 
 
 def processor_s(pid):

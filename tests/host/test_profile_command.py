@@ -72,6 +72,12 @@ def test_logs_that_would_mislead_are_refused():
         learn(flipped)
 
 
+def test_a_steady_discharge_is_the_reference_even_after_a_drive_cycle(data):
+    logs = [measured.samples(measured.panasonic(test)) for test in ("LA92", "HPPC", "C20")]
+    reference = learn_profile(logs, "", "", 2.9, Stated()).reference
+    assert (reference.capacity_ah, reference.current_a) == pytest.approx((3.0, -0.145), rel=0.01)
+
+
 def test_the_output_cannot_overwrite_a_log(tmp_path):
     log = one_cycle().csv(tmp_path / "a.csv")
     before = log.read_bytes()

@@ -92,7 +92,7 @@ def shape_warburg(element: Record, diffusion_time_s: float) -> None:
 def open_circuit_v(model: Record, depth: float) -> float:
     """Carried on in a straight line beyond full, and plunging beyond empty."""
     position = depth * _OCV_STEPS
-    knot = int(min(max(position, 0.0), _OCV_STEPS - 1.0))
+    knot = int(min(position, _OCV_STEPS - 1.0)) if position > 0.0 else 0  # even NaN stays in bounds
     before_v: float = model.ocv_v[knot]
     after_v: float = model.ocv_v[knot + 1]
     return before_v + (position - knot) * (after_v - before_v) - _PLUNGE_V * max(depth - 1.0, 0.0)
@@ -110,7 +110,7 @@ def depth_at(model: Record, voltage_v: float) -> float:
 @kernel
 def table_value(model: Record, depth: float, column: int) -> float:
     """R0, R1 or 1/W at the model's temperature, held level beyond the tables' ends."""
-    position = min(max(depth, 0.0), 1.0) * _TABLE_STEPS
+    position = min(depth, 1.0) * _TABLE_STEPS if depth > 0.0 else 0.0
     knot = min(int(position), _TABLE_STEPS - 1)
     value, taken = 0.0, 0.0
     for row in range(model.tables - 1, -1, -1):

@@ -18,13 +18,14 @@ CURVE = record_type(
     total_ah=np.float64,
     total_volt_ah=np.float64,
     total_amp_ah=np.float64,
+    total_amp2_ah=np.float64,
 )
 
 
 @kernel
 def clear_curve(curve: Record) -> None:
     curve.points, curve.step_ah = 1, _FINEST_AH
-    curve.total_ah = curve.total_volt_ah = curve.total_amp_ah = 0.0
+    curve.total_ah = curve.total_volt_ah = curve.total_amp_ah = curve.total_amp2_ah = 0.0
 
 
 @kernel
@@ -47,6 +48,7 @@ def extend_curve(
     curve.total_ah = end_ah
     curve.total_volt_ah += 0.5 * (from_v + to_v) * charge_ah
     curve.total_amp_ah += current_a * charge_ah
+    curve.total_amp2_ah += current_a**2 * charge_ah
 
 
 @kernel
@@ -81,10 +83,5 @@ def sample_curve(curve: Record, capacity_ah: float, voltage_v: Floats) -> None:
 
 @kernel
 def is_steady(curve: Record) -> bool:
-    """Whether the current kept near its mean throughout. A resistor's falling current does."""
-    step_ah, mean_a = curve.total_ah / 20, curve.total_amp_ah / curve.total_ah
-    for part in range(20):
-        current_a = curve_means(curve, part * step_ah, (part + 1) * step_ah)[1]
-        if not abs(current_a / mean_a - 1.0) <= 0.25:
-            return False
-    return True
+    """Whether the loaded current's spread is within a fifth of its mean, as a resistor's is."""
+    return bool(curve.total_amp2_ah * curve.total_ah <= (1.0 + 0.2**2) * curve.total_amp_ah**2)

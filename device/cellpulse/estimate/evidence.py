@@ -92,7 +92,7 @@ def on_empty(cell: Record) -> None:
     if not discharge.from_full:
         return
     faster, warmer = departure(capacity, discharge, curve)
-    capacity.off_reference = max(abs(faster), abs(warmer)) > 1.0
+    capacity.off_reference = max(abs(faster), abs(warmer)) > 1.0 or not is_steady(curve)
     if capacity.off_reference:
         _estimate_by_depth(cell)
         return
@@ -100,7 +100,7 @@ def on_empty(cell: Record) -> None:
     capacity.impossible = discharge.to_cutoff_ah > capacity.possible_ah
     shrink = capacity.reference_ah / discharge.to_cutoff_ah
     set_state(cell.level, SHRINK, shrink, 0.03 * shrink)
-    if not cell.reference_is_own and is_steady(curve):
+    if not cell.reference_is_own:
         _adopt_reference(cell)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cellpulse.errors import CellpulseError
 from cellpulse.estimate.capacity import TEMPERATURE_TOLERANCE_C
-from cellpulse.estimate.curve import curve_means
+from cellpulse.estimate.curve import curve_means, is_steady
 from cellpulse.estimate.features import FEATURES, fill_features, reference_tenth_v
 from cellpulse.inference.bundle import FOREST_FILE, locate, read_manifest, remedy
 from cellpulse.inference.forest import Forest, walk
@@ -56,12 +56,13 @@ def doubt(ratio: float) -> float:
 
 @kernel
 def is_alike(discharge: Record, curve: Record, reference: Record, up_to_ah: float) -> bool:
-    """Whether a discharge has run at the reference's current, and began at its temperature."""
+    """Whether a discharge has run steadily at the reference's current, from its temperature."""
     for part in range(5):
         current_a = curve_means(curve, part * up_to_ah / 5, (part + 1) * up_to_ah / 5)[1]
         if not abs(current_a / reference.current_a - 1.0) <= _CURRENT_TOLERANCE:
             return False
-    return not abs(discharge.start_c - reference.temperature_c) > TEMPERATURE_TOLERANCE_C
+    apart_c = abs(discharge.start_c - reference.temperature_c)
+    return is_steady(curve) and not apart_c > TEMPERATURE_TOLERANCE_C
 
 
 @kernel

@@ -97,7 +97,7 @@ def correct_level(level: Record, model: Record, step_s: float, voltage_v: float)
     fast_v, slow_v = state[RESISTANCE] * model.fast_v, state[DIFFUSION] * model.slow_v
     ocv_v = open_circuit_v(model, depth)
     # The flatter side counts: a steep stretch nearby must not make a flat one look informative.
-    reach = max(math.sqrt(covariance[DEPTH, DEPTH]), 0.02)
+    reach = max(math.sqrt(abs(covariance[DEPTH, DEPTH])), 0.02)
     fall_v = min(
         open_circuit_v(model, depth - reach) - ocv_v, ocv_v - open_circuit_v(model, depth + reach)
     )

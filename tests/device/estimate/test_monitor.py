@@ -79,6 +79,13 @@ def test_other_conditions_do_not_measure_capacity(profile, current_a, temperatur
     assert reading.last_discharge_ah == pytest.approx(bench.given_ah, rel=1e-3)
 
 
+def test_a_varying_load_with_the_references_mean_does_not_measure_capacity(profile):
+    bench = Bench().rest()
+    while bench.depth < 0.9:
+        bench.hold(-0.5, 10).hold(-2.7, 5)
+    assert last(bench.discharge().rest(), profile).capacity_source == "estimated"
+
+
 def test_a_cold_discharge_does_not_pass_for_ageing(profile):
     bench = one_cycle().charge().rest()
     warm_ah, bench.temperature_c, bench.ohm = bench.given_ah, -10.0, 0.3

@@ -37,7 +37,8 @@ SAME = {
     "camel case": "TestTime(s),Voltage(V),Current(A),AmbientTemperature(DegC)\n" + ROWS,
     "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "text column": "mode," + HEADER + "".join(f"CC 1,{row}\n" for row in ROWS.split()),
-    "milli": "time_ms,voltage_mv,discharge_ma,temperature_c\n0,4125,0,25.5\n1500,4000,1250,25.5\n3000,3875,1250,26",
+    "milli": "time_ms,voltage_mv,discharge_ma,temperature_c\n"
+    "0,4125,0,25.5\n1500,4000,1250,25.5\n3000,3875,1250,26",
 }
 
 
