@@ -10,11 +10,15 @@ from cellpulse.estimate.capacity import (
     take_measurement,
 )
 from cellpulse.estimate.cell_model import untested_c
-from cellpulse.estimate.curve import curve_means, is_steady
-from cellpulse.estimate.features import FIRST_PROGRESS, LAST_PROGRESS, PROGRESS_STEP
+from cellpulse.estimate.curve import is_steady, sample_curve
+from cellpulse.estimate.features import (
+    FIRST_PROGRESS,
+    LAST_PROGRESS,
+    PROGRESS_STEP,
+    integrate_reference,
+)
 from cellpulse.estimate.forest_evidence import CapacityModel, forest_estimate, is_alike
 from cellpulse.estimate.level_filter import DEPTH, SHRINK, set_state
-from cellpulse.estimate.profile import CURVE_POINTS
 from cellpulse.jit import Record, kernel
 
 _DEEP = 0.8  # from here on, the voltage tells how much is left
@@ -119,9 +123,8 @@ def _estimate_by_depth(cell: Record) -> None:
 def _adopt_reference(cell: Record) -> None:
     """The cell's own first full discharge tells the forest more than another cell's."""
     reference, curve, capacity_ah = cell.reference, cell.curve, cell.discharge.to_cutoff_ah
-    for point in range(1, CURVE_POINTS + 1):
-        share = point / CURVE_POINTS
-        reference.integral_v[point] = share * curve_means(curve, 0.0, share * capacity_ah)[0]
+    sample_curve(curve, capacity_ah, reference.integral_v[1:])
+    integrate_reference(reference)
     reference.capacity_ah, reference.temperature_c = capacity_ah, cell.discharge.start_c
     reference.current_a = curve.total_amp_ah / curve.total_ah
     cell.reference_is_own = True

@@ -43,13 +43,24 @@ REFERENCE = record_type(
 def new_reference(reference: Reference | None) -> Record:
     if reference is None or not reference.voltage_v:
         return new_record(REFERENCE)
-    return new_record(
+    record = new_record(
         REFERENCE,
         capacity_ah=reference.capacity_ah,
         current_a=reference.current_a,
         temperature_c=reference.temperature_c,
-        integral_v=np.r_[0.0, np.cumsum(reference.voltage_v)] / CURVE_POINTS,
+        integral_v=[0.0, *reference.voltage_v],
     )
+    integrate_reference(record)
+    return record
+
+
+@kernel
+def integrate_reference(reference: Record) -> None:
+    """Turn a reference curve, laid in `integral_v` after its leading 0, into its integral."""
+    total_v = 0.0
+    for point in range(1, CURVE_POINTS + 1):
+        total_v += reference.integral_v[point]
+        reference.integral_v[point] = total_v / CURVE_POINTS
 
 
 @kernel

@@ -124,4 +124,4 @@ def correct_level(level: Record, model: Record, step_s: float, voltage_v: float)
     state[RESISTANCE] = min(max(state[RESISTANCE], 1e-3), 1e3)
     state[DIFFUSION] = min(max(state[DIFFUSION], 1e-3), 1e3)
     if abs(state[_LEFTOVER]) + covariance[_LEFTOVER, _LEFTOVER] < 1e-12:  # or it turns denormal
-        set_state(level, len(slopes) - 1, 0.0, 0.0)
+        set_state(level, _LEFTOVER, 0.0, 0.0)

@@ -65,13 +65,13 @@ class Layout:
 
 
 def layout_of_option(text: str, needs_time: bool) -> Layout:
-    names = [_plain(name) for name in text.split(",")]
-    known = [name for name in names if name not in ("", "skip")]
-    unknown = [name for name in text.split(",") if _plain(name) not in (*_NAMES, "", "skip")]
+    typed = text.split(",")
+    wanted = [name for name in typed if _plain(name) not in ("", "skip")]
+    unknown = [name for name in wanted if _plain(name) not in _NAMES]
     if unknown:
         raise CellpulseError(f"There is no column called {unknown[0]!r}. {_HELP}.")
-    layout = _layout(names)
-    if len(layout.fields) < len(known):
+    layout = _layout([_plain(name) for name in typed])
+    if len(layout.fields) < len(wanted):
         raise CellpulseError(f"--columns {text} names one quantity twice. Call one of them skip.")
     if missing := _missing(layout, needs_time):
         raise CellpulseError(f"--columns {text} has no {missing}. {_HELP}.")

@@ -36,12 +36,7 @@ def read_chunks(file: TextIO, layout: Layout | None) -> Iterator[Chunk]:
         raise CellpulseError("It is empty. Give a log with time, voltage and current.")
     layout, separator, line = _find_start(head, layout)
     for text in chain(["\n".join(head[line:])], texts):
-        clean = text if separator == "," else text.replace(",", ".").replace(separator, ",")
-        table = None
-        if separator == "," or "," not in text or "." not in text:  # or one may mark thousands
-            table = _parse_numbers(clean, layout)
-            if table is None:
-                table = _parse_even_rows(clean, layout)
+        table = _parse_at_once(text, layout, separator)
         if table is None:
             table, lines = _parse_by_line(text, layout, separator, line + 1)
             line += text.count("\n")
@@ -115,6 +110,16 @@ def _date_s(field: str) -> float:
     except ValueError:
         return math.inf
     return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+
+
+def _parse_at_once(text: str, layout: Layout, separator: str) -> Floats | None:
+    """None unless every line is a clean row."""
+    if separator != ",":
+        if "," in text and "." in text:  # one of them may mark thousands
+            return None
+        text = text.replace(",", ".").replace(separator, ",")
+    table = _parse_numbers(text, layout)
+    return _parse_even_rows(text, layout) if table is None else table
 
 
 def _parse_numbers(text: str, layout: Layout) -> Floats | None:
