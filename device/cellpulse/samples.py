@@ -38,7 +38,7 @@ class Samples:
 
     time_s: Floats  # never falls
     voltage_v: Floats
-    current_a: Floats  # positive charges the cell
+    current_a: Floats  # positive charges the cell; NaN throughout if there is no sensor
     temperature_c: Floats  # NaN where not measured
     flags: NDArray[np.uint8]
 
@@ -50,8 +50,13 @@ class Samples:
         current_a: ArrayLike,
         temperature_c: ArrayLike | None = None,
         flags: ArrayLike | None = None,
+        *,
+        needs_current: bool = True,
     ) -> "Samples":
-        """Check and convert arrays. A sample with no voltage or no current is marked unreliable."""
+        """Check and convert arrays. A sample with no voltage or no current is marked unreliable.
+
+        Without `needs_current`, a current of NaN only means that there is no sensor for it.
+        """
         time = as_floats(time_s, "time_s")
         voltage, current = as_floats(voltage_v, "voltage_v"), as_floats(current_a, "current_a")
         if temperature_c is None:
@@ -63,7 +68,8 @@ class Samples:
             raise CellpulseError(f"The arrays have lengths {sizes}. Give arrays of one length.")
         if not np.isfinite(time).all() or (time[1:] < time[:-1]).any():
             raise CellpulseError("time_s falls or has missing values. Give the samples in order.")
-        marks[~(np.isfinite(voltage) & np.isfinite(current))] |= UNRELIABLE
+        failed = ~np.isfinite(current) if needs_current else np.isinf(current)
+        marks[failed | ~np.isfinite(voltage)] |= UNRELIABLE
         return cls(time, voltage, current, temperature, marks)
 
     @classmethod

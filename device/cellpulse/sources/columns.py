@@ -64,7 +64,7 @@ class Layout:
         return columns
 
 
-def layout_of_option(text: str, needs_time: bool) -> Layout:
+def layout_of_option(text: str, needs_time: bool, needs_current: bool = True) -> Layout:
     typed = text.split(",")
     wanted = [name for name in typed if _plain(name) not in ("", "skip")]
     unknown = [name for name in wanted if _plain(name) not in _NAMES]
@@ -73,18 +73,19 @@ def layout_of_option(text: str, needs_time: bool) -> Layout:
     layout = _layout([_plain(name) for name in typed])
     if len(layout.fields) < len(wanted):
         raise CellpulseError(f"--columns {text} names one quantity twice. Call one of them skip.")
-    if missing := _missing(layout, needs_time):
+    if missing := _missing(layout, needs_time, needs_current):
         raise CellpulseError(f"--columns {text} has no {missing}. {_HELP}.")
     return layout
 
 
-def layout_of_header(header: list[str]) -> Layout | None:
+def layout_of_header(header: list[str], needs_current: bool = True) -> Layout | None:
     """None if the row is not a header. An error if it is one, but not enough to go by."""
     names = [_plain(name) for name in header]
     if _PANASONIC_MARKS.intersection(names):
         names = [_PANASONIC_NAMES.get(name, name) for name in names]
     layout = _layout(names)
-    missing = _missing(layout, needs_time=True)
+    needs_current |= any("current" in name for name in names)  # never pass over one
+    missing = _missing(layout, True, needs_current)
     if not missing:
         for position in layout.fields.values():
             if names.count(names[position]) > 1:
@@ -115,6 +116,6 @@ def _layout(names: list[str]) -> Layout:
     return layout
 
 
-def _missing(layout: Layout, needs_time: bool) -> str:
-    needed = [TIME] * needs_time + [VOLTAGE, CURRENT]
+def _missing(layout: Layout, needs_time: bool, needs_current: bool) -> str:
+    needed = [TIME] * needs_time + [VOLTAGE] + [CURRENT] * needs_current
     return " or ".join(_QUANTITIES[item] for item in needed if item not in layout.fields)

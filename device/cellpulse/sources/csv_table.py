@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cellpulse.errors import CellpulseError
 from cellpulse.samples import Floats
-from cellpulse.sources.columns import TIME, Layout, layout_of_header, no_header
+from cellpulse.sources.columns import CURRENT, TIME, Layout, layout_of_header, no_header
 
 _CHUNK_CHARACTERS = 500_000
 _LONGEST_LINE = 100_000
@@ -26,15 +26,16 @@ _ROW_END, _EMPTY = "7e77", "9e99"  # numbers that no log holds
 class Chunk(NamedTuple):
     columns: list[Floats]  # time, voltage, current, temperature; NaN where empty
     lines: NDArray[np.int64]  # each row's line in the file
+    has_current: bool
 
 
-def read_chunks(file: TextIO, layout: Layout | None) -> Iterator[Chunk]:
+def read_chunks(file: TextIO, layout: Layout | None, needs_current: bool) -> Iterator[Chunk]:
     """Without a layout, the header gives it."""
     texts = _whole_lines(file)
     head = next(texts, "").split("\n", _LONGEST_PREAMBLE)
     if not any(line.strip() for line in head):
         raise CellpulseError("It is empty. Give a log with time, voltage and current.")
-    layout, separator, line = _find_start(head, layout)
+    layout, separator, line = _find_start(head, layout, needs_current)
     for text in chain(["\n".join(head[line:])], texts):
         table = _parse_at_once(text, layout, separator)
         if table is None:
@@ -43,7 +44,7 @@ def read_chunks(file: TextIO, layout: Layout | None) -> Iterator[Chunk]:
         else:
             lines = np.arange(len(table)) + line + 1
             line += len(table)
-        yield Chunk(layout.convert(table), lines)
+        yield Chunk(layout.convert(table), lines, CURRENT in layout.fields)
 
 
 def _whole_lines(file: TextIO) -> Iterator[str]:
@@ -54,7 +55,9 @@ def _whole_lines(file: TextIO) -> Iterator[str]:
         yield text + rest
 
 
-def _find_start(head: list[str], layout: Layout | None) -> tuple[Layout, str, int]:
+def _find_start(
+    head: list[str], layout: Layout | None, needs_current: bool
+) -> tuple[Layout, str, int]:
     """The layout, the separator, and how many lines come before the data."""
     doubt = no_header()
     for number, line in enumerate(head[:_LONGEST_PREAMBLE]):
@@ -62,7 +65,7 @@ def _find_start(head: list[str], layout: Layout | None) -> tuple[Layout, str, in
             fields = _fields(line[:_LONGEST_LINE], separator)
             if layout is None:
                 try:
-                    if found := layout_of_header(fields):
+                    if found := layout_of_header(fields, needs_current):
                         return found, separator, number + 1
                 except CellpulseError as error:  # it may only have been a title
                     doubt = error

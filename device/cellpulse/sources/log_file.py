@@ -11,23 +11,30 @@ import numpy as np
 
 from cellpulse.errors import CellpulseError
 from cellpulse.samples import HIGHEST_CELL_V, Samples
-from cellpulse.sources.columns import Layout, layout_of_header, layout_of_option, no_header
+from cellpulse.sources.columns import CURRENT, Layout, layout_of_header, layout_of_option, no_header
 from cellpulse.sources.csv_table import Chunk, read_chunks
 
 _MOST_STRAY_ROWS = 2  # in a row, whose time is behind; more means that the clock restarted
 _log = logging.getLogger(__name__)
 
 
-def read_log(path: str | PathLike[str], columns: str | None = None) -> Samples:
-    """A whole log. `columns` names them by position, as `--columns` does, whatever the header."""
-    return Samples.join(stream_log(path, columns))
+def read_log(
+    path: str | PathLike[str], columns: str | None = None, *, needs_current: bool = True
+) -> Samples:
+    """A whole log. `columns` names them by position, as `--columns` does, whatever the header.
+
+    Without `needs_current`, a log with no column of current is read too, and its current is NaN.
+    """
+    return Samples.join(stream_log(path, columns, needs_current=needs_current))
 
 
-def stream_log(path: str | PathLike[str], columns: str | None = None) -> Iterator[Samples]:
+def stream_log(
+    path: str | PathLike[str], columns: str | None = None, *, needs_current: bool = True
+) -> Iterator[Samples]:
     """A log in blocks, in bounded memory."""
-    layout = None if columns is None else layout_of_option(columns, needs_time=True)
+    layout = None if columns is None else layout_of_option(columns, True, needs_current)
     try:
-        yield from _checked(_chunks(Path(path), layout), path)
+        yield from _checked(_chunks(Path(path), layout, needs_current), path)
     except CellpulseError as error:
         raise CellpulseError(f"Cannot read {path}. {error}") from None
     except (OSError, EOFError, zlib.error) as error:
@@ -37,16 +44,16 @@ def stream_log(path: str | PathLike[str], columns: str | None = None) -> Iterato
         ) from None
 
 
-def _chunks(path: Path, layout: Layout | None) -> Iterator[Chunk]:
+def _chunks(path: Path, layout: Layout | None, needs_current: bool) -> Iterator[Chunk]:
     if path.suffix.lower() in (".parquet", ".pq"):
-        yield from _parquet_chunks(path, layout)
+        yield from _parquet_chunks(path, layout, needs_current)
         return
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-        yield from read_chunks(file, layout)
+        yield from read_chunks(file, layout, needs_current)
 
 
-def _parquet_chunks(path: Path, layout: Layout | None) -> Iterator[Chunk]:
+def _parquet_chunks(path: Path, layout: Layout | None, needs_current: bool) -> Iterator[Chunk]:
     try:
         import pyarrow.parquet
     except ImportError:
@@ -57,13 +64,17 @@ def _parquet_chunks(path: Path, layout: Layout | None) -> Iterator[Chunk]:
         with path.open("rb") as file:
             table = pyarrow.parquet.ParquetFile(file)
             header = table.schema_arrow.names
-            layout = layout or layout_of_header(header)
+            layout = layout or layout_of_header(header, needs_current)
             if layout is None or layout.width > len(header):
                 raise no_header()
             names, row = [header[position] for position in layout.fields.values()], 1
             for batch in table.iter_batches(columns=names):
                 values = [batch[name].cast("float64").to_numpy(False) for name in names]
-                yield Chunk(layout.convert(np.column_stack(values)), np.arange(len(batch)) + row)
+                yield Chunk(
+                    layout.convert(np.column_stack(values)),
+                    np.arange(len(batch)) + row,
+                    CURRENT in layout.fields,
+                )
                 row += len(batch)
     except pyarrow.ArrowException as error:
         raise CellpulseError(f"It is not a Parquet table of numbers: {error}") from None
@@ -73,8 +84,8 @@ def _checked(chunks: Iterator[Chunk], path: str | PathLike[str]) -> Iterator[Sam
     """Leave out rows that lack a value or stray in time, and refuse what cannot be a cell's log."""
     latest_s, strays = -np.inf, 0
     kept = incomplete = stray_total = 0
-    for columns, lines in chunks:
-        whole = np.isfinite(columns[0] + columns[1] + columns[2])
+    for columns, lines, has_current in chunks:
+        whole = np.isfinite(columns[0] + columns[1] + (columns[2] if has_current else 0))
         incomplete += int((~whole & ~np.isnan(columns[:3]).all(axis=0)).sum())
         if not whole.all():
             columns, lines = [column[whole] for column in columns], lines[whole]
@@ -97,7 +108,7 @@ def _checked(chunks: Iterator[Chunk], path: str | PathLike[str]) -> Iterator[Sam
                 )
         latest_s, strays = peak_s[-1], strays if time_s[-1] < peak_s[-1] else 0
         stray_total += behind.size
-        block = Samples.of(*(np.delete(column, behind) for column in columns))
+        block = Samples.of(*(np.delete(column, behind) for column in columns), needs_current=False)
         kept += len(block)
         yield block
     if not kept:

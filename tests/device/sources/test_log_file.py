@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks import measured
 from cellpulse import CellpulseError, read_log
+from cellpulse.sources.replay import replay_blocks
 
 HEADER = "time_s,voltage_v,current_a,temperature_c\n"
 ROWS = "0,4.125,0,25.5\n1.5,4.0,-1.25,25.5\n3,3.875,-1.25,26\n"
@@ -55,6 +56,17 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, name):
 def test_columns_name_a_file_with_any_header_or_none(tmp_path):
     for header in ("", "t,u,i,T\n"):
         assert read(tmp_path, header + ROWS, columns=HEADER.strip()) == EXPECTED
+
+
+def test_a_log_without_current_is_read_only_where_none_is_needed(tmp_path):
+    (tmp_path / "log.csv").write_text("time_s,voltage_v\n0,4.1\n1,4\n")
+    for columns in (None, "time_s,voltage_v"):
+        replayed = replay_blocks(str(tmp_path / "log.csv"), columns, needs_current=False)
+        whole = read_log(tmp_path / "log.csv", columns, needs_current=False)
+        for log in (whole, *replayed):
+            assert log.voltage_v.tolist() == [4.1, 4]
+            assert np.isnan(log.current_a).all() and not log.flags.any()
+    assert read(tmp_path, CLEAN + "4,3.8,,26\n", needs_current=False) == EXPECTED
 
 
 def test_dates_count_as_seconds(tmp_path):
