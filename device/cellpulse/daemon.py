@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cellpulse.board.options import add_load_options, check_load_options
 from cellpulse.command_line import Parser, add_log_options, positive, run_command
 from cellpulse.errors import CellpulseError
 from cellpulse_firmware import BAUD
@@ -38,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--cell", metavar="PROFILE", help="nmc, nca, lco, lfp, or a file from `cellpulse profile`")
     add("--rated-ah", type=positive, metavar="AH", help="the capacity on the cell's label")
     add_log_options(parser)
+    add_load_options(parser)
     add("--json", action="store_true", help="print one JSON object for each reading")
     add("--every", type=positive, default=1.0, metavar="SECONDS", help="of the cell's time (1)")
     add("--baud", type=positive, default=BAUD, help=f"of --port ({BAUD})")
@@ -46,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--pulse-model", default="pulse", metavar="BUNDLE", help="in place of the shipped one")
     add("--capacity-model", default="capacity", metavar="BUNDLE", help="likewise")
     options = parser.parse_args(argv)
+    check_load_options(parser, options)
     if options.demo and options.columns is not None:
         parser.error("--columns describes a port or a log, not --demo")
     if options.cutoff_v and options.cell is None and not options.demo:
@@ -58,8 +61,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _monitor(options: argparse.Namespace) -> None:
     # Imports wait until here, and the port opens before the slow ones, so that it misses nothing.
-    profile, blocks = _source(options)
     with ExitStack() as stack:
+        profile, blocks = _source(options, stack)
         outputs = [stack.enter_context(closing(output)) for output in _outputs(options, profile)]
 
         from cellpulse.estimate.monitor import Monitor
@@ -83,15 +86,24 @@ def _monitor(options: argparse.Namespace) -> None:
 
 
 def _readings(monitor: "Monitor", blocks: Iterable["Samples"]) -> Iterator[list["Reading"]]:
+    from cellpulse.board.source import BoardSource
+
+    board = blocks if isinstance(blocks, BoardSource) else None
+    annotate = board.annotate if board else list
     try:
-        yield from map(monitor.feed, blocks)
+        for block in blocks:
+            if board:
+                monitor.set_accuracy(board.accuracy)
+            yield annotate(monitor.feed(block))
     except CellpulseError:
-        yield monitor.finish()  # after a pulled cable, what was counted still holds
+        yield annotate(monitor.finish())  # after a pulled cable, what was counted still holds
         raise
-    yield monitor.finish()
+    yield annotate(monitor.finish())
 
 
-def _source(options: argparse.Namespace) -> tuple["Profile | None", Iterable["Samples"]]:
+def _source(
+    options: argparse.Namespace, stack: ExitStack
+) -> tuple["Profile | None", Iterable["Samples"]]:
     from cellpulse.estimate.profile import load_profile
 
     cell, rated_ah = options.cell, options.rated_ah
@@ -108,9 +120,15 @@ def _source(options: argparse.Namespace) -> tuple["Profile | None", Iterable["Sa
 
         profile = new_cell(profile)
         return profile, demo_blocks(profile, stop)
-    from cellpulse.sources.board import Board
+    from cellpulse.board.source import BoardSource
+    from cellpulse.sources.plain_numbers import NumbersDecoder
 
-    return profile, Board(options.port, int(options.baud), options.columns, stop).blocks()
+    numbers = None if options.columns is None else NumbersDecoder(options.columns)
+    board = BoardSource(options, numbers, profile.cutoff_v if profile else None, stop)
+    stack.callback(board.close)
+    if board.raised_cutoff_v is not None:
+        profile = load_profile(cell, rated_ah, board.raised_cutoff_v)
+    return profile, board
 
 
 def _stop_on_signal() -> threading.Event:

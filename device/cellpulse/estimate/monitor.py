@@ -6,6 +6,7 @@ from os import PathLike
 
 import numpy as np
 
+from cellpulse.accuracy import Accuracy
 from cellpulse.circuit.detect import Pulse, PulseFinder
 from cellpulse.circuit.pulses import PulseFit, fit_pulse, load_pulse_network
 from cellpulse.errors import CellpulseError
@@ -24,6 +25,7 @@ from cellpulse.jit import new_record
 from cellpulse.samples import Samples
 
 _NO_SAMPLES = Samples.of([], [], [])
+_NO_RESISTANCE = (None, None, None)
 
 
 class Monitor:
@@ -64,10 +66,15 @@ class Monitor:
         self._network = load_pulse_network(pulse_model)
         self._finder = PulseFinder()
         self._pulse: PulseFit | None = None
-        self._r10_ohm: float | None = None
+        self._r10_ohm: tuple[float | None, ...] = _NO_RESISTANCE
+        self._accuracy = Accuracy()
         self._rows = np.empty((4096, ROW_WIDTH))
         self._latest_s = -math.inf
         self._cell_number = 0
+
+    def set_accuracy(self, accuracy: Accuracy) -> None:
+        """Allow for the sensors' errors in the intervals from here on."""
+        self._accuracy = accuracy
 
     def feed(self, block: Samples) -> list[Reading]:
         """The readings that fall due within a block."""
@@ -104,7 +111,7 @@ class Monitor:
             if filled:
                 yield from to_readings(self._rows[:filled], self._r10_ohm, self._pulse)
             if cell_number != self._cell_number:
-                self._cell_number, self._r10_ohm, self._pulse = cell_number, None, None
+                self._cell_number, self._r10_ohm, self._pulse = cell_number, _NO_RESISTANCE, None
             if used == len(block):
                 return
             block = block[used:]
@@ -113,7 +120,13 @@ class Monitor:
         fit = fit_pulse(pulse, self._network)
         if fit is None or (fit.r10_ohm is None and len(fit.undetermined) == len(fit.stderr)):
             return
-        self._pulse, self._r10_ohm = fit, fit.r10_ohm or self._r10_ohm
+        self._pulse = fit
+        if fit.r10_ohm is not None:
+            current_a = abs(fit.current_a)
+            ends = self._accuracy.resistance_interval(
+                fit.r10_ohm, fit.rmse_v / current_a, current_a
+            )
+            self._r10_ohm = (fit.r10_ohm, *ends)
         cell = self._cell
         if not fit.undetermined and cell.level.started:
             adopt_circuit(cell.model, cell.level.state[DEPTH], fit.circuit, cell.counter.current_a)

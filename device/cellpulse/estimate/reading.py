@@ -2,6 +2,7 @@
 
 import msgspec
 
+from cellpulse.board_state import BoardState
 from cellpulse.circuit.model import Circuit
 
 WARNINGS = {
@@ -40,8 +41,11 @@ class Reading(msgspec.Struct, frozen=True, gc=False):
     capacity_source: str | None
     warnings: tuple[str, ...]
     r10_ohm: float | None
+    r10_ohm_low: float | None
+    r10_ohm_high: float | None
     circuit: Circuit | None
     circuit_undetermined: tuple[str, ...]
     rul_cycles: float | None = None
     rul_cycles_low: float | None = None
     rul_cycles_high: float | None = None
+    board: BoardState | None = None

@@ -1,6 +1,7 @@
 """From the estimators' state to a row of numbers, and from such rows to readings."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from itertools import repeat
 
@@ -90,7 +91,10 @@ def fill_row(row: Floats, cell: Record, warnings: int) -> None:
         row[_ESTIMATES + index] = value
 
 
-def to_readings(rows: Floats, r10_ohm: float | None, pulse: PulseFit | None) -> list[Reading]:
+def to_readings(
+    rows: Floats, r10_ohm: Sequence[float | None], pulse: PulseFit | None
+) -> list[Reading]:
+    """`r10_ohm` is the value, and its interval's two ends."""
     numbers = rows[:, :_CYCLES].T.copy()
     numbers[_ESTIMATES:] = numbers[_ESTIMATES:].round(6)
     cycles, sources, warnings = rows[:, _CYCLES:].T.astype(np.int64)
@@ -103,7 +107,7 @@ def to_readings(rows: Floats, r10_ohm: float | None, pulse: PulseFit | None) -> 
             cycles.tolist(),
             _SOURCES[sources].tolist(),
             map(_warning_codes, warnings.tolist()),
-            repeat(r10_ohm),
+            *map(repeat, r10_ohm),
             repeat(pulse and pulse.circuit),
             repeat(pulse.undetermined if pulse else ()),
         )

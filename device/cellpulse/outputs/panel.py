@@ -8,6 +8,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from cellpulse.board_state import BOARD_WARNINGS, BoardState, explain
 from cellpulse.circuit.model import Circuit
 from cellpulse.estimate.reading import WARNINGS, Reading
 from cellpulse.outputs.wording import capacity_needs, charge_needs, health_needs
@@ -74,8 +75,9 @@ def _rows(r: Reading) -> list[tuple[str, Text]]:
         )
     if r.soh is not None:
         health = known(f"{r.soh:.1%}", f"({r.soh_low:.1%} to {r.soh_high:.1%}) of rated")
-    if r.r10_ohm is not None:
-        resistance = known(f"{r.r10_ohm * 1000:.4g} mΩ", "at 10 s")
+    if r.r10_ohm is not None and r.r10_ohm_low is not None and r.r10_ohm_high is not None:
+        interval = f"({r.r10_ohm_low * 1000:.4g} to {r.r10_ohm_high * 1000:.4g})"
+        resistance = known(f"{r.r10_ohm * 1000:.4g} mΩ", f"{interval}  at 10 s")
     last = "" if r.last_discharge_ah is None else f", the latest {r.last_discharge_ah:.3f} Ah"
     rows = [
         ("Sample", Text("   ".join([*sample, clock]))),
@@ -87,7 +89,18 @@ def _rows(r: Reading) -> list[tuple[str, Text]]:
     ]
     if r.circuit is not None:
         rows.append(("Circuit", _circuit(r.circuit, r.circuit_undetermined)))
-    return rows + [("Note", Text(WARNINGS[code], "yellow")) for code in r.warnings]
+    if r.board is not None:
+        rows += _board(r.board)
+    notes = WARNINGS | BOARD_WARNINGS
+    return rows + [("Note", Text(notes[code], "yellow")) for code in r.warnings]
+
+
+def _board(state: BoardState) -> list[tuple[str, Text]]:
+    load = Text(state.load if state.load == "off" else f"ON for a {state.load}")
+    if state.latch:
+        load = Text(f"latched off: {explain(state.latch)}", "yellow")
+    alarms = [("ALARM", Text(explain(state.alarm), "bold white on red"))] if state.alarm else []
+    return [("Load", load), *alarms]
 
 
 def _circuit(circuit: Circuit, undetermined: Sequence[str]) -> Text:

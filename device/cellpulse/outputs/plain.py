@@ -4,12 +4,13 @@ import logging
 import sys
 from collections.abc import Sequence
 
+from cellpulse.board_state import BOARD_WARNINGS
 from cellpulse.estimate.reading import Reading
 from cellpulse.outputs.wording import capacity_needs, charge_needs, health_needs
 from cellpulse.ports import open_port
 
 _WIDTH = 79
-_SAID_OTHERWISE = ("simulated", "no_profile", "no_rated_capacity")
+_SAID_OTHERWISE = ("simulated", "no_profile", "no_rated_capacity", *BOARD_WARNINGS)
 _log = logging.getLogger(__name__)
 
 
@@ -20,6 +21,10 @@ def plain_line(reading: Reading) -> str:
     parts = []
     if r.voltage_v is not None and r.current_a is not None:
         parts.append(f"{r.voltage_v:.3f}V {r.current_a:+.{2 if abs(r.current_a) >= 1 else 3}f}A")
+    if r.board is not None and r.board.alarm:
+        parts.append(f"!ALARM {r.board.alarm}: remove the cell")
+    elif r.board is not None and r.board.latch:
+        parts.append(f"[{r.board.latch}]")
     parts += [f"!{code}" for code in r.warnings if code not in _SAID_OTHERWISE]
     if r.soc is None or r.soc_low is None or r.soc_high is None:
         parts.append(f"soc,cap ? {charge_needs(r)}")

@@ -3,6 +3,7 @@
 import math
 import re
 from binascii import crc_hqx
+from collections.abc import Callable
 
 from cellpulse.errors import CellpulseError
 from cellpulse.samples import AFTER_GAP, UNRELIABLE, Samples
@@ -36,9 +37,14 @@ def encode_sample(
 class ProtocolDecoder:
     """A noisy line is normal: a damaged frame is counted, and never becomes a sample."""
 
-    expects = "a cellpulse board's frames. For a sketch that prints plain numbers, pass --columns"
+    expects = (
+        "a cellpulse board's frames. Run `cellpulse flash`, or for a sketch that prints plain "
+        "numbers, pass --columns"
+    )
 
-    def __init__(self) -> None:
+    def __init__(self, hear: Callable[[str], None] = lambda body: None) -> None:
+        """`hear` is given the body of each frame that is not a sample."""
+        self._hear = hear
         self.accepted = self.rejected = self.lost = 0
         self._lines = LineBuffer()
         self._previous: tuple[int, int] | None = None  # sequence number and board time
@@ -66,8 +72,9 @@ class ProtocolDecoder:
                     flags |= UNRELIABLE if int(faults or b"0", 16) else 0
                     values = map(float, (voltage, current, temperature or "nan"))
                     rows.append((self._time_ms / 1000, *values, flags))
-            elif frame[3].startswith(b"HELLO"):
-                self._greeted = True
+            else:
+                self._greeted |= frame[3].startswith(b"HELLO")
+                self._hear(frame[3].decode("ascii"))
         return Samples.of(*zip(*rows, strict=True)) if rows else Samples.of([], [], [])
 
     def _advance(self, sequence: int, board_ms: int) -> int:

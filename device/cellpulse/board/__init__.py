@@ -1,0 +1,1 @@
+"""The cellpulse board: talking to it, its settings, and asking for its load."""

@@ -1,0 +1,188 @@
+"""A serial port, read on a thread of its own, and the conversation with a cellpulse board on it."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from cellpulse.board.dialogue import Dialogue, Known
+from cellpulse.board_state import explain
+from cellpulse.errors import CellpulseError
+from cellpulse.ports import open_board_port
+from cellpulse.samples import Samples
+from cellpulse.sources.plain_numbers import NumbersDecoder
+from cellpulse.sources.protocol import ProtocolDecoder, encode
+from cellpulse_firmware import BAUD
+
+_POLL_S = 0.2
+_MID_LINE_S = 0.02  # bytes this soon after opening may be the end of a line
+_PATIENCE_S = 10.0  # an Uno resets as its port opens, and is silent for up to 3 s
+_ANSWER_S = 1.5
+_MOST_WAITING_BLOCKS = 100_000
+_log = logging.getLogger(__name__)
+
+
+class Refused(CellpulseError):
+    def __init__(self, guard: str) -> None:
+        super().__init__(f"The board refuses the load: {explain(guard)}.")
+        self.guard = guard
+
+
+class Heard(NamedTuple):
+    samples: Samples
+    known: Known  # as those samples arrived
+
+
+class Link:
+    """Reads from the moment that it is made, until it is closed or `stop` is set.
+
+    So no byte is lost, and no arrival time is wrong, while kernels compile or an output stalls.
+    With `numbers`, the port has a user's own sketch, and nothing is ever written to it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        baud: int = BAUD,
+        numbers: NumbersDecoder | None = None,
+        stop: threading.Event | None = None,
+    ) -> None:
+        self._dialogue = Dialogue()
+        self._decoder = numbers or ProtocolDecoder(self._dialogue.hear)
+        self._port = open_board_port(name, baud, _POLL_S)
+        self.name, self._baud = str(self._port.name), baud
+        self._stop, self._closing = stop or threading.Event(), threading.Event()
+        self._opened_s = time.monotonic()
+        self._asked_for_load = False
+        self._error: CellpulseError | None = None
+        self._writing = threading.Lock()
+        self._news = threading.Condition()
+        self._heard: queue.Queue[Heard | None] = queue.Queue(_MOST_WAITING_BLOCKS)
+        self._thread = threading.Thread(target=self._read, args=[numbers is None], daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> "Link":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Switches off any load that was asked for here."""
+        self._closing.set()
+        self._thread.join(2 * _ANSWER_S)
+
+    @property
+    def known(self) -> Known:
+        return self._dialogue.known
+
+    @property
+    def backlog(self) -> int:
+        return self._heard.qsize()
+
+    def introduced(self) -> Known:
+        """Waits until the board has told its settings and state."""
+        with self._news:
+            self._news.wait_for(lambda: self.known.complete or self._error, _PATIENCE_S)
+        if not self.known.complete:
+            raise self._error or CellpulseError(
+                f"The cellpulse sketch does not answer on {self.name}. Run `cellpulse flash`."
+            )
+        return self.known
+
+    def ask(self, command: str) -> None:
+        """Returns once the board has obeyed. One that starts the load is never sent twice."""
+        starts_load = command.startswith(("pulse", "test"))
+        self._asked_for_load |= starts_load
+        for _ in range(1 if starts_load else 3):
+            with self._news:
+                self._dialogue.expect(command)
+                self._write(command)
+                self._news.wait_for(lambda: self._dialogue.answer or self._error, _ANSWER_S)
+                answer = self._dialogue.answer
+            if answer == "OK":
+                return
+            if answer is not None:
+                raise Refused(answer)
+        raise self._error or CellpulseError(
+            f"The board on {self.name} did not answer '{command}'. Check the cable."
+        )
+
+    def skip_backlog(self) -> None:
+        """So that `heard` goes on from now."""
+        for _ in range(self.backlog - 1):
+            self._heard.get()
+
+    def heard(self) -> Iterator[Heard]:
+        """Ends when the link is stopped, and raises if the port goes away."""
+        while (heard := self._heard.get()) is not None:
+            yield heard
+        self._heard.put(None)
+        if self._error is not None:
+            raise self._error
+        if self._decoder.rejected or self._decoder.lost:
+            _log.warning(self._losses())
+
+    def _losses(self) -> str:
+        decoder = self._decoder
+        return f"{decoder.rejected} lines were unreadable, and {decoder.lost} samples lost."
+
+    def _write(self, command: str) -> None:
+        with self._writing, suppress(OSError):  # the reader notices an unplugged port
+            if self._port.is_open:
+                self._port.write(b"\n" + encode(command))  # the line end cuts off any noise
+
+    def _read(self, talks: bool) -> None:
+        port = self._port
+        try:
+            self._listen(talks)
+        except CellpulseError as error:
+            self._error = error
+        except OSError:
+            self._error = CellpulseError(
+                f"{self.name} went away. Check the cable and start again. {self._losses()}"
+            )
+        finally:
+            if self._asked_for_load:
+                self._write("off")  # if this is lost, the heartbeat's end does the same
+                time.sleep(_POLL_S)
+            with self._writing:
+                port.close()
+            with self._news:
+                self._news.notify_all()
+            self._heard.put(None)
+
+    def _listen(self, talks: bool) -> None:
+        port, decoder = self._port, self._decoder
+        sampled_s, any_bytes, quiet = 0.0, False, False
+        chunk = port.read(1)
+        if time.monotonic() - self._opened_s < _MID_LINE_S:
+            chunk = b"\0" + chunk  # spoils a cut number; a whole frame survives it
+        while True:
+            now_s = time.monotonic() - self._opened_s
+            any_bytes |= bool(chunk)
+            with self._news:
+                block = decoder.feed(chunk, now_s) if chunk else None
+                commands = self._dialogue.to_say(now_s) if talks else ()
+                self._news.notify_all()
+            for command in commands:
+                self._write(command)
+            if block:
+                sampled_s, quiet = now_s, False
+                self._heard.put(Heard(block, self.known))
+            elif now_s - sampled_s > _PATIENCE_S and not quiet:
+                # A user's sketch may simply print seldom. Anything else is the wrong port.
+                if not decoder.accepted and (any_bytes or talks):
+                    raise CellpulseError(
+                        f"In {_PATIENCE_S:.0f} s at {self._baud} baud, {self.name} sent "
+                        f"{'bytes, but not' if any_bytes else 'nothing. Expected'} "
+                        f"{decoder.expects}; set the speed with --baud."
+                    )
+                _log.warning("No sample from %s for %.0f s; waiting.", self.name, _PATIENCE_S)
+                quiet = True
+            if self._stop.is_set() or self._closing.is_set():
+                return
+            chunk = port.read(max(port.in_waiting, 1))
