@@ -22,6 +22,7 @@ _MID_LINE_S = 0.02  # bytes this soon after opening may be the end of a line
 _PATIENCE_S = 10.0  # an Uno resets as its port opens, and is silent for up to 3 s
 _ANSWER_S = 1.5
 _MOST_WAITING_BLOCKS = 100_000
+_MOST_BEHIND = 20
 _log = logging.getLogger(__name__)
 
 
@@ -80,8 +81,10 @@ class Link:
         return self._dialogue.known
 
     @property
-    def backlog(self) -> int:
-        return self._heard.qsize()
+    def is_current(self) -> bool:
+        """Whether the link is up, and `heard` has about caught up with it."""
+        ending = self._stop.is_set() or self._closing.is_set() or self._error is not None
+        return not ending and self._heard.qsize() <= _MOST_BEHIND
 
     def introduced(self) -> Known:
         """Waits until the board has told its settings and state."""
@@ -105,15 +108,17 @@ class Link:
                 answer = self._dialogue.answer
             if answer == "OK":
                 return
-            if answer is not None:
+            if answer is not None and starts_load:
                 raise Refused(answer)
+            if answer is not None:
+                raise CellpulseError(f"The board refuses '{command}' ({answer}).")
         raise self._error or CellpulseError(
             f"The board on {self.name} did not answer '{command}'. Check the cable."
         )
 
     def skip_backlog(self) -> None:
         """So that `heard` goes on from now."""
-        for _ in range(self.backlog - 1):
+        for _ in range(self._heard.qsize() - 1):
             self._heard.get()
 
     def heard(self) -> Iterator[Heard]:

@@ -25,7 +25,7 @@ class Pulses:
         """Whether to go on."""
         if math.isnan(self._due_s):
             self._due_s = time_s + _REST_S
-        if time_s >= self._due_s:
+        if time_s >= self._due_s and link.is_current:
             self._due_s, complaint = time_s + self._every_s, ""
             try:
                 link.ask(f"pulse {self._length_s:.2f}")
@@ -50,7 +50,7 @@ class CapacityTest:
         if math.isnan(self._due_s):
             self._due_s = time_s + _REST_S
         if not self._asked:
-            if time_s >= self._due_s:
+            if time_s >= self._due_s and link.is_current:
                 self._asked = True
                 link.ask(f"test {self._cutoff_v:.4f}")
             return True

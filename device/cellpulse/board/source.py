@@ -21,7 +21,6 @@ from cellpulse.sources.plain_numbers import NumbersDecoder
 if TYPE_CHECKING:
     from cellpulse.estimate.reading import Reading
 
-_MOST_BACKLOG = 20  # blocks; the load waits until the monitor has caught up
 _log = logging.getLogger(__name__)
 
 
@@ -60,10 +59,8 @@ class BoardSource:
             if known != self._known:
                 self._take(known)
             yield samples
-            ready = self._link.backlog <= _MOST_BACKLOG
-            if self._schedule and ready:
-                if not self._schedule.step(self._link, samples.time_s[-1], known):
-                    return
+            if self._schedule and not self._schedule.step(self._link, samples.time_s[-1], known):
+                return
 
     def annotate(self, readings: list["Reading"]) -> list["Reading"]:
         state = self._known.state

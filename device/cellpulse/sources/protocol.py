@@ -13,7 +13,7 @@ from cellpulse_firmware import CLOCK_MODULUS_MS, PROTOCOL_VERSION, SEQUENCE_MODU
 _NUMBER = rb"(-?\d{1,9}(?:\.\d{1,17})?)"
 _FRAME = re.compile(rb"(CP(\d{1,3}) ([ -)+-~]*))\*([0-9A-F]{4})\r?\Z")
 _SAMPLE = re.compile(
-    rb"#(\d{1,5}) (\d{1,10})ms %bV %bA(?: %bC)?(?: !([0-9A-F]{1,4}))?" % ((_NUMBER,) * 3)
+    rb"#(\d{1,5}) (\d{1,10})ms %bV(?: %bA)?(?: %bC)?(?: !([0-9A-F]{1,4}))?" % ((_NUMBER,) * 3)
 )
 _LONGEST_BRIDGE_MS = 2000  # lost frames that span more are a gap
 _LONGEST_SILENCE_MS = 86_400_000  # with frames lost too, a longer jump of the clock is a reset
@@ -70,12 +70,13 @@ class ProtocolDecoder:
                 if (int(sequence), int(board_ms)) != self._previous or self._greeted:
                     flags = self._advance(int(sequence), int(board_ms))
                     flags |= UNRELIABLE if int(faults or b"0", 16) else 0
-                    values = map(float, (voltage, current, temperature or "nan"))
+                    values = map(float, (voltage, current or "nan", temperature or "nan"))
                     rows.append((self._time_ms / 1000, *values, flags))
             else:
                 self._greeted |= frame[3].startswith(b"HELLO")
                 self._hear(frame[3].decode("ascii"))
-        return Samples.of(*zip(*rows, strict=True)) if rows else Samples.of([], [], [])
+        columns = zip(*rows, strict=True) if rows else ([], [], [])
+        return Samples.of(*columns, needs_current=False)
 
     def _advance(self, sequence: int, board_ms: int) -> int:
         """Unwrap the board's clock, telling a wrap from a reset. Returns the sample's flags."""
