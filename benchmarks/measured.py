@@ -36,6 +36,18 @@ def cycler_counts_ah(cell):
     return table[table.cell == cell].set_index("cycle").discharge_ah
 
 
+def capacity_tables():
+    """For each lab, capacity by cell and cycle. Four of them give only the order of their rows."""
+    tables = {
+        lab: pd.read_parquet(DATA / f"ageing_features/{lab}.parquet").eval("cycle = row + 1")
+        for lab in ("hust", "mit", "tju", "xjtu")
+    }
+    tables["rwth"] = pd.read_csv(DATA / "baumhofer/capacity.csv")
+    tables["nasa"] = pd.read_csv(DATA / "nasa_pcoe/operations.csv").query("op_type == 'discharge'")
+    tables["calce"] = pd.read_csv(DATA / "calce_cs2/cycles.csv").eval("capacity_ah = discharge_ah")
+    return {lab: table[["cell", "cycle", "capacity_ah"]] for lab, table in tables.items()}
+
+
 def panasonic(test, temperature="25degC"):
     """The one test whose file name holds `test`, with the tester's own counter as `ah`."""
     [path] = (DATA / "panasonic_18650pf" / temperature).glob(f"*{test}*.mat")

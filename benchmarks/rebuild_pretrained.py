@@ -1,6 +1,7 @@
 """Rebuild what ships in cellpulse/pretrained from the measured data: `make pretrained`."""
 
 import sys
+import tempfile
 
 import numpy as np
 import pandas as pd
@@ -136,6 +137,23 @@ def capacity():
     return cellpulse(["train", "capacity", *logs, "--credit", credit, "-o", folder])
 
 
+def life():
+    credit = (
+        "Trained on cells measured by Xi'an Jiaotong University (Wang et al. 2024), Tongji "
+        "University and KIT (Zhu et al. 2022), Huazhong University of Science and Technology (Ma "
+        "et al. 2022) and Severson et al. (2019), as tabulated by Wang et al. (Nature "
+        f"Communications, 2024); by Baumhöfer et al. (RWTH Aachen, 2014); by {NASA}; and by "
+        f"{CALCE}."
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        paths = []
+        for lab, table in measured.capacity_tables().items():
+            paths.append(f"{folder}/{lab}.csv")
+            table.to_csv(paths[-1], index=False)
+        output = str(PRETRAINED / "life")
+        return cellpulse(["train", "life", *paths, "--credit", credit, "-o", output])
+
+
 if __name__ == "__main__":
-    parts = {"pulse": pulse, "capacity": capacity, "profiles": profiles}
+    parts = {"pulse": pulse, "capacity": capacity, "life": life, "profiles": profiles}
     sys.exit(any(parts[name]() for name in sys.argv[1:] or parts))

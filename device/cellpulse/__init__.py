@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from cellpulse.circuit.pulses import PulseFit as PulseFit
     from cellpulse.circuit.pulses import fit_pulses as fit_pulses
     from cellpulse.errors import CellpulseError as CellpulseError
+    from cellpulse.estimate.intervals import Estimate as Estimate
+    from cellpulse.estimate.life import forecast_life as forecast_life
     from cellpulse.estimate.monitor import Monitor as Monitor
     from cellpulse.estimate.profile import Profile as Profile
     from cellpulse.estimate.profile import load_profile as load_profile
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "CellpulseError": "errors",
     "Circuit": "circuit.model",
+    "Estimate": "estimate.intervals",
     "Forest": "inference.forest",
     "Monitor": "estimate.monitor",
     "Profile": "estimate.profile",
@@ -28,6 +31,7 @@ _HOMES = {
     "Reading": "estimate.reading",
     "Samples": "samples",
     "fit_pulses": "circuit.pulses",
+    "forecast_life": "estimate.life",
     "load_profile": "estimate.profile",
     "read_log": "sources.log_file",
     "simulate": "circuit.model",

@@ -13,7 +13,7 @@ FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
 NETWORK_FILE = "network.onnx"
 FOREST_FILE = "forest.npz"
-SHIPPED = ("pulse", "capacity")
+SHIPPED = ("pulse", "capacity", "life")
 
 
 class Input(msgspec.Struct, frozen=True):

@@ -129,3 +129,18 @@ def walk(
                     result[to_row, output] += values[leaf[k], output] * share
                     to_row = to_row + 1 if to_row + 1 < row_count else 0
     return True
+
+
+@kernel
+def tree_answers(
+    nodes: NDArray[np.void], values: NDArray[np.float32], trees: int, row: NDArray[np.float32]
+) -> Floats:
+    """Each tree's first output for one row. Their spread tells how sure the forest is."""
+    answers = np.empty(trees)
+    for tree in range(trees):
+        at = np.uint32(tree)
+        while nodes[at]["left"] != at:
+            right = row[nodes[at]["feature"]] > nodes[at]["threshold"]
+            at = np.uint32(nodes[at]["left"] + np.uint32(right))
+        answers[tree] = values[at, 0]
+    return answers

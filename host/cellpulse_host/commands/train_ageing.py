@@ -1,7 +1,8 @@
-"""`cellpulse train capacity`"""
+"""`cellpulse train capacity` and `cellpulse train life`"""
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cellpulse.errors import CellpulseError
@@ -17,6 +18,31 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add_learning_options(capacity, "one cell's life each")
     add_training_options(capacity, _capacity)
 
+    life = add_parser("life", help="the forest, on tables of capacity by cycle")
+    life.add_argument(
+        "logs",
+        nargs="+",
+        type=Path,
+        metavar="TABLE",
+        help="CSV or Parquet with cycle, capacity_ah and, for several cells, cell",
+    )
+    life.add_argument("--credit", metavar="TEXT", help="who measured the cells")
+    add_training_options(life, _life)
+
+
+def _refuse_repeats(paths: list[Path]) -> None:
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise CellpulseError("A file is given twice, which would flatter the scores. Give it once.")
+
+
+def _life(options: argparse.Namespace) -> "Manifest":
+    from cellpulse_host.ageing.histories import read_histories
+    from cellpulse_host.ageing.life_training import train_life
+
+    _refuse_repeats(options.logs)
+    histories = [history for path in options.logs for history in read_histories(path)]
+    return train_life(histories, options.output, options.seed, credit(options), options.command)
+
 
 def _capacity(options: argparse.Namespace) -> "Manifest":
     from cellpulse.sources.log_file import read_log
@@ -25,8 +51,7 @@ def _capacity(options: argparse.Namespace) -> "Manifest":
     from cellpulse_host.profiling.limits import Stated
     from cellpulse_host.progress import track
 
-    if len({path.resolve() for path in options.logs}) < len(options.logs):
-        raise CellpulseError("A log is given twice, which would flatter the scores. Give it once.")
+    _refuse_repeats(options.logs)
     stated, lives = Stated(options.full_v, options.cutoff_v, options.starts_full), []
     for path in track(options.logs, "Reading logs"):
         log = read_log(path, options.columns)
