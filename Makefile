@@ -1,14 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check accuracy speed pretrained
+.PHONY: demo test check toolchain firmware accuracy speed pretrained
 
 demo:  # the plain install, as on a device
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/python -m pip install --quiet .
 	.venv-demo/bin/edge-daemon --demo
 
-test: check
+test: check toolchain
 	$(BIN)/pytest
 
 check: .venv/installed
@@ -16,6 +16,18 @@ check: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Debian's compiler, emulator and uploader. Where they cannot be had, the firmware's tests skip.
+TOOLCHAIN := arduino-builder arduino-core-avr simavr libsimavr-dev libelf-dev avrdude gcc libc6-dev
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo -n)
+
+toolchain:
+	@dpkg -s $(TOOLCHAIN) >/dev/null 2>&1 \
+	  || { $(SUDO) apt-get update && $(SUDO) apt-get install -y --no-install-recommends $(TOOLCHAIN); } \
+	  || echo "For the firmware's tests, run: sudo apt-get install $(TOOLCHAIN)"
+
+firmware: toolchain .venv/installed
+	$(BIN)/python -m cellpulse_firmware.build
 
 accuracy speed: .venv/installed
 	$(BIN)/python -m benchmarks.$@
