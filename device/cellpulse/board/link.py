@@ -1,11 +1,13 @@
 """A serial port, read on a thread of its own, and the conversation with a cellpulse board on it."""
 
 import logging
+import math
 import queue
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from cellpulse.board.dialogue import Dialogue, Known
@@ -20,8 +22,9 @@ from cellpulse_firmware import BAUD
 _POLL_S = 0.2
 _MID_LINE_S = 0.02  # bytes this soon after opening may be the end of a line
 _PATIENCE_S = 10.0  # an Uno resets as its port opens, and is silent for up to 3 s
-_ANSWER_S = 1.5
+_ANSWER_S = 3.0  # storing the settings takes up to 1 s
 _MOST_WAITING_BLOCKS = 100_000
+_STATE_S = 0.6  # a cellpulse board tells its state twice within this
 _MOST_BEHIND = 20
 _log = logging.getLogger(__name__)
 
@@ -62,6 +65,7 @@ class Link:
         self._writing = threading.Lock()
         self._news = threading.Condition()
         self._heard: queue.Queue[Heard | None] = queue.Queue(_MOST_WAITING_BLOCKS)
+        self._held: list[Samples] = []  # until the board has said how far to trust them
         self._thread = threading.Thread(target=self._read, args=[numbers is None], daemon=True)
         self._thread.start()
 
@@ -74,7 +78,7 @@ class Link:
     def close(self) -> None:
         """Switches off any load that was asked for here."""
         self._closing.set()
-        self._thread.join(2 * _ANSWER_S)
+        self._thread.join(_ANSWER_S)
 
     @property
     def known(self) -> Known:
@@ -91,9 +95,7 @@ class Link:
         with self._news:
             self._news.wait_for(lambda: self.known.complete or self._error, _PATIENCE_S)
         if not self.known.complete:
-            raise self._error or CellpulseError(
-                f"The cellpulse sketch does not answer on {self.name}. Run `cellpulse flash`."
-            )
+            raise self._error or self._no_answer()
         return self.known
 
     def ask(self, command: str) -> None:
@@ -116,16 +118,24 @@ class Link:
             f"The board on {self.name} did not answer '{command}'. Check the cable."
         )
 
-    def skip_backlog(self) -> None:
-        """So that `heard` goes on from now."""
+    def collect(self, length_s: float) -> Samples:
+        """At least two samples, over so much of the board's time from now on."""
+        self.ask("echo")  # whatever was on its way has then arrived
         for _ in range(self._heard.qsize() - 1):
             self._heard.get()
+        blocks: list[Samples] = []
+        for samples, _known in islice(self.heard(_PATIENCE_S), 1, None):
+            blocks.append(samples)
+            if samples.time_s[-1] - blocks[0].time_s[0] >= length_s:
+                return Samples.join(blocks)
+        raise CellpulseError(f"The board on {self.name} stopped sending. Check the cable.")
 
-    def heard(self) -> Iterator[Heard]:
-        """Ends when the link is stopped, and raises if the port goes away."""
-        while (heard := self._heard.get()) is not None:
-            yield heard
-        self._heard.put(None)
+    def heard(self, patience_s: float | None = None) -> Iterator[Heard]:
+        """Ends when the link is stopped or patience runs out, and raises if the port goes away."""
+        with suppress(queue.Empty):
+            while (heard := self._heard.get(timeout=patience_s)) is not None:
+                yield heard
+            self._heard.put(None)
         if self._error is not None:
             raise self._error
         if self._decoder.rejected or self._decoder.lost:
@@ -158,11 +168,19 @@ class Link:
                 port.close()
             with self._news:
                 self._news.notify_all()
+            if self._held and self.known.state is None:
+                self._pass_on()
             self._heard.put(None)
 
+    def _pass_on(self) -> None:
+        held = self._held
+        self._heard.put(Heard(held[0] if len(held) == 1 else Samples.join(held), self.known))
+        held.clear()
+
     def _listen(self, talks: bool) -> None:
-        port, decoder = self._port, self._decoder
+        port, decoder, held = self._port, self._decoder, self._held
         sampled_s, any_bytes, quiet = 0.0, False, False
+        stranger_s = math.inf  # since when samples have come without that
         chunk = port.read(1)
         if time.monotonic() - self._opened_s < _MID_LINE_S:
             chunk = b"\0" + chunk  # spoils a cut number; a whole frame survives it
@@ -171,23 +189,40 @@ class Link:
             any_bytes |= bool(chunk)
             with self._news:
                 block = decoder.feed(chunk, now_s) if chunk else None
-                commands = self._dialogue.to_say(now_s) if talks else ()
+                commands = self._dialogue.to_say(now_s)
                 self._news.notify_all()
-            for command in commands:
-                self._write(command)
             if block:
-                sampled_s, quiet = now_s, False
-                self._heard.put(Heard(block, self.known))
+                held.append(block)
+                sampled_s, quiet, stranger_s = now_s, False, min(stranger_s, now_s)
+            known = self.known
+            if known.complete:
+                stranger_s = math.inf
+            # Someone else's board may speak the protocol, but it tells no state.
+            foreign = not talks or (known.state is None and now_s - stranger_s > _STATE_S)
+            for command in () if foreign else commands:
+                self._write(command)
+            if held and (known.complete or foreign):
+                self._pass_on()
+            elif held and now_s - stranger_s > _PATIENCE_S:
+                raise self._no_answer()
             elif now_s - sampled_s > _PATIENCE_S and not quiet:
-                # A user's sketch may simply print seldom. Anything else is the wrong port.
-                if not decoder.accepted and (any_bytes or talks):
-                    raise CellpulseError(
-                        f"In {_PATIENCE_S:.0f} s at {self._baud} baud, {self.name} sent "
-                        f"{'bytes, but not' if any_bytes else 'nothing. Expected'} "
-                        f"{decoder.expects}; set the speed with --baud."
-                    )
-                _log.warning("No sample from %s for %.0f s; waiting.", self.name, _PATIENCE_S)
+                self._miss_samples(any_bytes, talks)
                 quiet = True
             if self._stop.is_set() or self._closing.is_set():
                 return
             chunk = port.read(max(port.in_waiting, 1))
+
+    def _miss_samples(self, any_bytes: bool, talks: bool) -> None:
+        # A user's sketch may simply print seldom. Anything else is the wrong port.
+        if not self._decoder.accepted and (any_bytes or talks):
+            raise CellpulseError(
+                f"In {_PATIENCE_S:.0f} s at {self._baud} baud, {self.name} sent "
+                f"{'bytes, but not' if any_bytes else 'nothing. Expected'} "
+                f"{self._decoder.expects}; set the speed with --baud."
+            )
+        _log.warning("No sample from %s for %.0f s; waiting.", self.name, _PATIENCE_S)
+
+    def _no_answer(self) -> CellpulseError:
+        return CellpulseError(
+            f"This release's sketch does not answer on {self.name}. Run `cellpulse flash`."
+        )
