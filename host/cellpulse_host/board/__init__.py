@@ -1,0 +1,1 @@
+"""Getting a board ready: its image, its settings, its calibration and its check-up."""
