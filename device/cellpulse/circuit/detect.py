@@ -4,6 +4,7 @@ The cell's size is not known here, so every test is relative to the step's own c
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,15 @@ R10_SHORTEST_S = 9.5
 _SMALLEST_STEP_A = 0.005
 _MEMORY_S = 3.0  # earlier current fades at this rate, so an equal pulse needs 4.8 s of rest
 _EDGE_S = 0.3  # a load may take this long to rise or fall
-_SHORTEST_LOAD_S = 0.5
+_SHORTEST_LOAD_S = 0.15  # a cycler stops a pulse this soon, if it reaches the voltage limit
+_BRIEF_LOAD_S = 0.5  # a shorter load counts only with this much relaxation
+_LONE_SAMPLE_S = 0.9  # one loaded sample is a glitch, unless it stands for this long
+_LONGEST_FIRST_STEP_S = 1.0  # rests are logged sparsely, so a longer step was not all load
+_FEWEST_SAMPLES = 8
 _LONGEST_PART_S = 60.5  # of load, and of relaxation
 _RELAXATION_PER_LOAD = 4.0
 _STALEST_REST_S = 120.0
-_LEAD_S = 2.0  # of rest, kept before the step
+_LEAD_S = 10.0  # of rest, kept before the step
 _MOST_LEAD_SAMPLES = 2_000
 _MOST_SAMPLES = 250_000
 
@@ -32,6 +37,7 @@ _DETECTOR = record_type(
     start=np.int64,
     last_loaded=np.int64,
     start_s=np.float64,
+    first_step_s=np.float64,
     last_loaded_s=np.float64,
     level_a=np.float64,
     recent_a=np.float64,
@@ -93,15 +99,23 @@ class PulseFinder:
         return max(first, start - _MOST_LEAD_SAMPLES)
 
 
+def find_pulses(blocks: Iterable[Samples]) -> Iterator[Pulse]:
+    finder = PulseFinder()
+    for block in blocks:
+        yield from finder.feed(block)
+    yield from finder.finish()
+
+
 @kernel
 def _close(detector: Record, found: NDArray[np.int64], count: int, interrupted: bool) -> int:
     """End the pulse under way, and add it to `found` if it can be fitted."""
-    load_s = detector.last_loaded_s - detector.start_s
+    load_s = detector.last_loaded_s - detector.start_s + detector.first_step_s
+    shortest_s = _SHORTEST_LOAD_S if detector.last_loaded > detector.start else _LONE_SAMPLE_S
     if (
         detector.phase != _IDLE
-        and load_s >= (R10_SHORTEST_S if interrupted else _SHORTEST_LOAD_S)
-        and detector.last_loaded - detector.start >= 1
-        and detector.count - detector.start >= 8
+        and load_s >= (R10_SHORTEST_S if interrupted else shortest_s)
+        and max(load_s, detector.previous_s - detector.last_loaded_s) >= _BRIEF_LOAD_S
+        and detector.count - detector.start >= _FEWEST_SAMPLES
     ):
         found[count, 0] = detector.start
         found[count, 1] = detector.last_loaded + 1
@@ -140,8 +154,7 @@ def _scan(
                 detector.phase = _RELAXING
                 longest_s = min(max(_RELAXATION_PER_LOAD * load_s, 10.0), _LONGEST_PART_S)
                 loaded_again = abs(share) >= REST_SHARE or (is_step and abs(share) > 0.02)
-                over = since_load_s > longest_s or load_s < _SHORTEST_LOAD_S
-                if over or (loaded_again and step_s > 0.0):
+                if since_load_s > longest_s or (loaded_again and step_s > 0.0):
                     count = _close(detector, found, count, False)
             elif now_s - detector.start_s > _LONGEST_PART_S:
                 count = _close(detector, found, count, False)
@@ -159,6 +172,7 @@ def _scan(
             detector.phase, detector.level_a = _LOADED, current
             detector.start = detector.last_loaded = detector.count
             detector.start_s = detector.last_loaded_s = now_s
+            detector.first_step_s = min(step_s, _LONGEST_FIRST_STEP_S)
         if math.isfinite(current):
             faded_a = detector.recent_a * math.exp(-max(step_s, 0.0) / _MEMORY_S)
             detector.recent_a = max(abs(current), faded_a, 1e-9)

@@ -24,7 +24,7 @@ _RELAXATION_EDGES = np.r_[0.0, np.geomspace(1e-3, 4.0, BINS)]
 def encode_pulse(window: Window) -> NDArray[np.float32]:
     """[INPUTS, BINS]: mean voltages in log-spaced time bins, and how well samples cover each."""
     step_s, _, voltage_v, start, stop, *_ = window
-    scales = _load_s(window), window.end_ohm * window.level_a
+    scales = window.load_s, window.end_ohm * window.level_a
     inputs = np.zeros((len(INPUTS), BINS), np.float32)
     _bin(step_s[start:stop], voltage_v[start:stop], *scales, _LOAD_EDGES, inputs[:2])
     _bin(step_s[stop:], voltage_v[stop:], *scales, _RELAXATION_EDGES, inputs[2:])
@@ -33,7 +33,7 @@ def encode_pulse(window: Window) -> NDArray[np.float32]:
 
 def encode_circuit(circuit: Circuit, window: Window) -> list[float]:
     """What the network should answer."""
-    load_s = _load_s(window)
+    load_s = window.load_s
     return [
         math.log(circuit.r0_ohm / window.end_ohm),
         math.log(circuit.r1_ohm / window.end_ohm),
@@ -44,17 +44,13 @@ def encode_circuit(circuit: Circuit, window: Window) -> list[float]:
 
 
 def decode_circuit(outputs: list[float], window: Window) -> Circuit:
-    load_s = _load_s(window)
+    load_s = window.load_s
     r0, r1, arc_time, _, warburg = (math.exp(min(max(value, -15.0), 15.0)) for value in outputs)
     alpha = min(max(outputs[3], 0.3), 1.0)
     r1_ohm = r1 * window.end_ohm
     q1 = (arc_time * load_s) ** alpha / r1_ohm
     w = math.sqrt(load_s) / (warburg * window.end_ohm)
     return Circuit(r0 * window.end_ohm, r1_ohm, q1, alpha, w)
-
-
-def _load_s(window: Window) -> float:
-    return float(window.step_s[window.start : window.stop].sum())
 
 
 @kernel

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from cellpulse.circuit.gl import ELEMENT, WARBURG_ORDER, advance, configure
 from cellpulse.errors import CellpulseError
@@ -43,6 +43,12 @@ class Circuit:
     def arc_time_s(self) -> float:
         """The time constant of R1 and Q1."""
         return float((self.r1_ohm * self.q1) ** (1 / self.alpha))
+
+    def impedance_ohm(self, frequency_hz: ArrayLike) -> NDArray[np.complex128]:
+        """Z at frequencies above 0. Its imaginary part is negative."""
+        s = 2j * np.pi * np.asarray(frequency_hz, float)
+        arc_ohm = self.r1_ohm / (1 + self.r1_ohm * self.q1 * s**self.alpha)
+        return np.asarray(self.r0_ohm + arc_ohm + 1 / self.w / np.sqrt(s), np.complex128)
 
 
 def simulate(circuit: Circuit, current_a: ArrayLike, dt_s: ArrayLike) -> Floats:

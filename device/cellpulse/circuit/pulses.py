@@ -3,63 +3,82 @@
 import math
 from dataclasses import dataclass
 from os import PathLike
+from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from cellpulse.circuit.detect import Pulse, PulseFinder
+from cellpulse.circuit.detect import Pulse, find_pulses
 from cellpulse.circuit.encoding import INPUTS, decode_circuit, encode_pulse
 from cellpulse.circuit.model import PARAMETERS, Circuit
 from cellpulse.circuit.refine import solve
-from cellpulse.circuit.window import prepare
+from cellpulse.circuit.uncertainty import is_poor_fit, standard_errors, undetermined
+from cellpulse.circuit.window import Window, prepare
 from cellpulse.errors import CellpulseError
 from cellpulse.inference.network import Network, load_network
-from cellpulse.samples import Samples
-
-_LARGEST_RELATIVE_ERROR = 0.25
+from cellpulse.samples import Floats, Samples
 
 
 @dataclass(frozen=True, slots=True)
 class PulseFit:
     start_s: float  # the first loaded sample
+    load_s: float
     current_a: float
+    rest_v: float
     circuit: Circuit
     stderr: dict[str, float]  # by parameter name, in the parameter's unit
-    rmse_v: float
+    undetermined: tuple[str, ...]  # the parameters that are no finding: all, after a poor fit
+    ocv_slope_v_per_ah: float
+    rmse_v: float  # of the load and the relaxation
+    poor_fit: bool  # the circuit does not explain the pulse
     r10_ohm: float | None  # read off the trace at 10 s; None if the load is under 9.5 s
+    r10_stderr_ohm: float | None
 
-    @property
-    def undetermined(self) -> tuple[str, ...]:
-        """The parameters that are no finding: their standard error is over a quarter of them.
 
-        The arc takes up whatever R0 leaves, so without R0 it is not determined either.
-        """
-        loose = {
-            name
-            for name, error in self.stderr.items()
-            if not error <= _LARGEST_RELATIVE_ERROR * getattr(self.circuit, name)
-        }
-        if "r0_ohm" in loose:
-            loose |= {"r1_ohm", "q1", "alpha"}
-        return tuple(name for name in PARAMETERS if name in loose)
+class FittedPulse(NamedTuple):
+    fit: PulseFit
+    window: Window
+    residual_v: Floats  # measured less fitted, for each of the window's samples
 
 
 def load_pulse_network(model: str | PathLike[str]) -> Network:
     return load_network(model, "pulse", INPUTS)
 
 
-def fit_pulse(
+def fit_with_trace(
     pulse: Pulse, network: Network, refine: bool = True, ocv_slope_v_per_ah: float | None = None
-) -> PulseFit | None:
+) -> FittedPulse | None:
     """None if the voltage's answer to the step is lost in its noise."""
     window = prepare(pulse)
     if window is None:
         return None
     guess = decode_circuit(network(encode_pulse(window)), window)
     solution = solve(window, guess, ocv_slope_v_per_ah, refine)
-    if refine and solution.rmse_v > 0.5 * window.end_ohm * abs(window.level_a):
-        return None
-    r10_ohm = window.r10_ohm if window.r10_ohm > 0 else None
-    return PulseFit(float(pulse.samples.time_s[pulse.start]), window.level_a, *solution, r10_ohm)
+    residual_v = solution.residual_v[window.start :]
+    rmse_v = math.sqrt(residual_v @ residual_v / residual_v.size)
+    stderr, poor_fit = standard_errors(window, solution), is_poor_fit(window, rmse_v)
+    lasted = not math.isnan(window.r10_ohm)
+    fit = PulseFit(
+        start_s=float(pulse.samples.time_s[pulse.start]),
+        load_s=window.load_s,
+        current_a=window.level_a,
+        rest_v=window.rest_v,
+        circuit=solution.circuit,
+        stderr=stderr,
+        undetermined=PARAMETERS if poor_fit else undetermined(window, solution.circuit, stderr),
+        ocv_slope_v_per_ah=solution.slope_v_per_ah,
+        rmse_v=rmse_v,
+        poor_fit=poor_fit,
+        r10_ohm=window.r10_ohm if lasted else None,
+        r10_stderr_ohm=window.r10_stderr_ohm if lasted else None,
+    )
+    return FittedPulse(fit, window, solution.residual_v)
+
+
+def fit_pulse(
+    pulse: Pulse, network: Network, refine: bool = True, ocv_slope_v_per_ah: float | None = None
+) -> PulseFit | None:
+    fitted = fit_with_trace(pulse, network, refine, ocv_slope_v_per_ah)
+    return None if fitted is None else fitted.fit
 
 
 def fit_pulses(
@@ -77,7 +96,7 @@ def fit_pulses(
     """
     if ocv_slope_v_per_ah is not None and not math.isfinite(ocv_slope_v_per_ah):
         raise CellpulseError(f"ocv_slope_v_per_ah is {ocv_slope_v_per_ah}. Give a number or None.")
-    network, finder = load_pulse_network(model), PulseFinder()
-    pulses = finder.feed(Samples.of(time_s, voltage_v, current_a)) + finder.finish()
+    network = load_pulse_network(model)
+    pulses = find_pulses([Samples.of(time_s, voltage_v, current_a)])
     fits = (fit_pulse(pulse, network, refine, ocv_slope_v_per_ah) for pulse in pulses)
     return [fit for fit in fits if fit is not None]
