@@ -27,12 +27,17 @@ def positive(text: str) -> float:
     return value
 
 
-def add_log_options(parser: argparse.ArgumentParser) -> None:
+def add_columns_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--columns",
         metavar="NAMES",
-        help="the columns in order, such as time_ms,voltage_v,skip,current_ma",
+        help="the columns in order, as in time_ms,voltage_v,skip,current_ma; or some by their "
+        "headers, as in time=time_ms,current=discharge_a; for rows with no time, add every=SECONDS",
     )
+
+
+def add_log_options(parser: argparse.ArgumentParser) -> None:
+    add_columns_option(parser)
     parser.add_argument(
         "--cutoff-v", type=positive, metavar="V", help="the voltage at which the cell is empty"
     )

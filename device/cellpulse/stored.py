@@ -1,7 +1,10 @@
 """Reading and writing the versioned JSON files that users keep: profiles and manifests."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
@@ -40,13 +43,28 @@ def write_document(path: Path, document: msgspec.Struct) -> None:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Write beside the file and rename, so that a failure leaves the old one as it was."""
-    draft = path.with_name(f".{path.name}.new")
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path, remedy: str = "Choose another place with -o.") -> Iterator[BinaryIO]:
+    """Write beside the file, sync and rename, so that a failure leaves the old one as it was."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(content)
-        draft.replace(path)
+        if path.exists() and not path.is_file():  # a device or a pipe must not be renamed over
+            with path.open("wb") as file:
+                yield file
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.{os.getpid()}.new")
+        try:
+            with draft.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
-        raise CellpulseError(
-            f"Cannot write {path}: {error.strerror}. Choose another place with -o."
-        ) from None
+        raise CellpulseError(f"Cannot write {path}: {error.strerror}. {remedy}") from None

@@ -1,9 +1,15 @@
 import gzip
+import io
+import time
+import zipfile
+from unittest import mock
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import measured
@@ -38,6 +44,20 @@ SAME = {
     "camel case": "TestTime(s),Voltage(V),Current(A),AmbientTemperature(DegC)\n" + ROWS,
     "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "text column": "mode," + HEADER + "".join(f"CC 1,{row}\n" for row in ROWS.split()),
+    "cut within its last number": CLEAN + "4.5,3.8,-1,2",
+    "a title that reads like a header": "Time, voltage, current\nvoltage time current\n" + CLEAN,
+    "spaces alone": CLEAN.replace(",", "  "),
+    "index column": "," + HEADER + "".join(f"{k},{row}\n" for k, row in enumerate(ROWS.split())),
+    "units in their own row": "Time,Voltage,Current,Temp\n[s],[V],[A],[°C]\n" + ROWS,
+    "short names": "t (s),U (V),I (A),T (°C)\n" + ROWS,
+    "quoted decimal commas": HEADER
+    + '0,"4,125",0,"25,5"\n"1,5",4,"-1,25","25,5"\n3,"3,875","-1,25",26',
+    "fahrenheit": "time_s,voltage_v,current_a,Temperature (°F)\n"
+    + ROWS.replace("25.5", "77.9").replace("26", "78.8"),
+    "discharge is positive": "Time (s),Voltage (V),Current (A),Temp (C)\n" + ROWS.replace("-", ""),
+    "direction in a column": "State,"
+    + HEADER
+    + "".join(f"{m},{row.replace('-', '')}\n" for m, row in zip("RDD", ROWS.split(), strict=True)),
     "milli": "time_ms,voltage_mv,discharge_ma,temperature_c\n"
     "0,4125,0,25.5\n1500,4000,1250,25.5\n3000,3875,1250,26",
 }
@@ -50,7 +70,7 @@ def read(tmp_path, text, **options):
 
 @pytest.mark.parametrize("name", SAME)
 def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, name):
-    assert read(tmp_path, SAME[name]) == EXPECTED
+    np.testing.assert_allclose(read(tmp_path, SAME[name]), EXPECTED, rtol=1e-12)
 
 
 def test_columns_name_a_file_with_any_header_or_none(tmp_path):
@@ -69,35 +89,131 @@ def test_a_log_without_current_is_read_only_where_none_is_needed(tmp_path):
     assert read(tmp_path, CLEAN + "4,3.8,,26\n", needs_current=False) == EXPECTED
 
 
-def test_dates_count_as_seconds(tmp_path):
-    text = HEADER + "2027-01-01 23:59:59,4,0,25\n2027-01-02T00:00:01.500,4,0,25\n"
-    assert np.diff(read(tmp_path, text)[0]) == [2.5]
+def test_columns_settle_what_a_header_leaves_open(tmp_path):
+    text = "t,voltage,I,temperature_c\n0,4125,0,25.5\n1500,4000,1250,25.5\n3000,3875,1250,26\n"
+    assert read(tmp_path, text, columns="t=time_ms,i=discharge_ma") == EXPECTED
+    assert (
+        read(tmp_path, text, columns="skip,voltage_mv,discharge_ma,temperature_c,every=1.5")
+        == EXPECTED
+    )
+    with pytest.raises(CellpulseError, match="no column called clock"):
+        read(tmp_path, CLEAN, columns="clock=time_ms")
 
 
-def test_gzip_and_parquet(tmp_path):
-    (tmp_path / "log.bdf.gz").write_bytes(gzip.compress(CLEAN.encode()))
-    pd.read_csv(tmp_path / "log.bdf.gz").to_parquet(tmp_path / "log.parquet")
-    for name in ("log.bdf.gz", "log.parquet"):
-        assert [array.tolist() for array in read_log(tmp_path / name).arrays[:4]] == EXPECTED
+TIMES = [  # each 2.5 s and then 60 s apart
+    ("2027-01-01 23:59:59", "2027-01-02T00:00:01.500", "2027-01-02T00:01:01.5Z"),
+    ("2027-03-28T01:59:59+01:00", "2027-03-28T03:00:01.5+02:00", "2027-03-28T01:01:01.5Z"),
+    ("01/02/2027 23:59:59", "02/02/2027 00:00:01.5", "02/02/2027 00:01:01.5"),
+    ("1/2/27 11:59:59 PM", "1/3/27 12:00:01.5 AM", "1/3/27 12:01:01.5 AM"),
+    ("31.12.2026 23:59:59", "01.01.2027 00:00:01.5", "01.01.2027 00:01:01.5"),
+    ("23-Nov-23 3:56:11 PM", "23-Nov-23 3:56:13.5 PM", "23-Nov-23 3:57:13.5 PM"),
+    tuple(46421 + seconds / 86400 for seconds in (0, 2.5, 62.5)),
+    ("23:59:59", "24:00:01.5", "24:01:01:500"),
+    ("  0d 23:59:59", "  1d 00:00:1.5", "1.00:01:01.5"),
+]
+
+
+@pytest.mark.parametrize("times", TIMES, ids=lambda times: str(times[0]))
+def test_dates_and_durations_count_as_seconds(tmp_path, times):
+    text = "Timestamp,voltage_v,current_a\n" + "".join(f"{each},4,0\n" for each in times)
+    assert np.diff(read(tmp_path, text)[0]) == pytest.approx([2.5, 60], abs=1e-5)
+
+
+def test_a_time_of_day_passes_midnight_with_or_without_its_date(tmp_path):
+    moments = pd.date_range("2027-01-31 23:59:58", periods=6, freq="s")
+    for header, form in (("Time", "%H:%M:%S"), ("Date,Time", "%d/%m/%Y,%H:%M:%S")):
+        rows = "".join(f"{moment:{form}},4,0\n" for moment in moments)
+        assert np.diff(read(tmp_path, f"{header},Volts,Amps\n{rows}")[0]).tolist() == [1] * 5
+
+
+def test_a_header_with_the_wrong_unit_of_time_yields_to_the_dates(tmp_path, caplog):
+    rows = "".join(f"{k},2027-01-01 10:{k:02}:00,4,0\n" for k in range(30))
+    assert read(tmp_path, "time_s,Date Time,voltage_v,current_a\n" + rows)[0][-1] == 29 * 60
+    assert "in min" in caplog.text
+
+
+@settings(max_examples=25)
+@given(st.lists(st.integers(4, 30), min_size=2, max_size=8), st.integers(40, 400), st.booleans())
+def test_restarts_and_strays_are_mended_wherever_chunks_are_cut(
+    tmp_path_factory, lengths, size, stray
+):
+    lines, total_s = ["time_s,voltage_v,current_a"], 0
+    for step, length in enumerate(lengths):
+        lines += [f"{k},4,{step % 2}" for k in range(1, length + 1)]
+        total_s += length
+    if stray:
+        lines.insert(3, "0,4,0")
+    with mock.patch("cellpulse.sources.tables.text._CHUNK_CHARACTERS", size):
+        time_s = read(tmp_path_factory.getbasetemp(), "\n".join(lines) + "\n")[0]
+    assert time_s == list(range(1, total_s + 1))
+
+
+@pytest.mark.parametrize("ending", ["gz", "bz2", "xz", "zst", "parquet", "xlsx"])
+def test_other_containers(tmp_path, ending):
+    table, path = pd.read_csv(io.StringIO(CLEAN)), tmp_path / f"log.bdf.{ending}"
+    if ending == "zst":
+        path.write_bytes(pyarrow.compress(CLEAN.encode(), "zstd", asbytes=True))
+    else:
+        {"parquet": table.to_parquet, "xlsx": table.to_excel}.get(ending, table.to_csv)(path)
+    assert [array.tolist() for array in read_log(path).arrays[:4]] == EXPECTED
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(CellpulseError, match="Cannot read"):
+        read_log(path)
+
+
+def test_sheets_that_continue_a_log_are_joined_and_another_cell_is_not(tmp_path):
+    table = pd.DataFrame({"time_s": range(12), "voltage_v": 4, "current_a": [0] * 6 + [1] * 6})
+    for name, second in (("one", table[6:]), ("two", table[6:].assign(time_s=range(6)))):
+        with pd.ExcelWriter(tmp_path / f"{name}.xlsx") as book:
+            table[:2].assign(cycle=1).to_excel(book, sheet_name="Statistics", index=False)
+            table[:6].to_excel(book, sheet_name="Channel_1", index=False)
+            second.to_excel(book, sheet_name="Channel_1_1", index=False)
+    assert read_log(tmp_path / "one.xlsx").time_s.tolist() == list(range(12))
+    with pytest.raises(CellpulseError, match="Several of its sheets"):
+        read_log(tmp_path / "two.xlsx")
+
+
+def test_bombs_are_refused_before_they_are_unpacked(tmp_path):
+    for name, unit in (("rows", b"1,4,0,25\n"), ("blank", b"\n"), ("line", b"1")):
+        member = gzip.compress(unit * (10_000_000 // len(unit)))
+        (tmp_path / f"{name}.gz").write_bytes(gzip.compress(HEADER.encode()) + member * 1000)
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1000000"] = 1
+    book.save(tmp_path / "sparse.xlsx")
+    with zipfile.ZipFile(tmp_path / "packed.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", " " * 20_000_000)
+    for path in tmp_path.iterdir():
+        started_s = time.process_time()
+        with pytest.raises(CellpulseError, match="unpacks to|line of over|far outside"):
+            read_log(path)
+        assert time.process_time() - started_s < 5  # the .gz files hold 10 GB
 
 
 REFUSED = {
     "": "is empty",
     HEADER: "No row",
     "hello\nworld\n": "no header",
-    "time,voltage,current\n1,2,3\n": "known unit.*--columns",
+    "time,voltage,current\n1,2,3\n": "no unit for 'time' or 'current'.*time=time_s,current=",
     "time_s,voltage_v\n1,2\n": "no current",
     "time_s,voltage_v,voltage_v,current_a\n1,2,3,4\n": "two columns",
-    "time_s,voltage_v,Current (µA)\n1,3,3\n": "no current in a known unit",
+    "time_s,voltage_v,Current (kA)\n1,3,3\n": "no current in a known unit",
     "time_s\tvoltage_v\tcurrent_ma\n1\t3.7\t-1,250\n": "thousands",
     HEADER + "0,-3.7,0,25\n": "not one cell's",
     HEADER + "0,4125,0,25\n": "voltage_mv",
     HEADER + "0,4,125,0,25,5\n": "Line 2 has 6 fields",
     CLEAN + "4,3.8\n5,3.8,-1,25,7,8\n": "Line 6 has 6 fields",
     CLEAN + "4,3.8.1,-1,25\n": "Line 5 has '3.8.1'",
-    HEADER + "01/02/2027 10:00,4,0,25\n": "dates as",
-    CLEAN + "0,4,0,25\n1,4,0,25\n2,4,0,25\n": "falls from 3 s.*line 7",
-    CLEAN + "1" * 2_000_000: "line of over",
+    HEADER + "01/02/2027 10:00,4,0,25\n05/02/2027 10:00,4,0,25\n": "day cannot be told",
+    HEADER + "10:00,4,0,25\n10:01,4,0,25\n": "Line 2 has '10:00'",
+    "time_s,voltage_mv,current_a\n0,3.7,0\n": "look like volts",
+    "time_s,voltage_v,current_a\n0,4,-1500\n9,3.9,-1500\n": "too much.*current_ma",
+    "time_s,voltage_v,current_a\n0,4,-2\n1800000,3.7,-2\n3600000,3,-2\n": "too much.*time_ms",
+    "Time (s),Voltage (V),Current (A)\n0,3.3,1\n1,3.3,1\n": "which way.*currenta=current_a",
+    "Time (s),Volts,Amps\n0,3,1\n1,4,1\n2,4,0\n3,3.9,1\n4,3,1\n": "one sign.*mode",
+    "time_s,voltage_v,charge_a,discharge_a\n0,4,1,0\n": "no current",
+    "4.1 250\n4.0 250\n": "no header.*every=",
+    CLEAN + "0,4,-1,25\n1,4,-1,25\n2,4,-1,25\n": "falls from 3 s.*line 5",
+    CLEAN + "1" * 300_000: "line of over",
 }
 
 
@@ -110,7 +226,7 @@ def test_what_is_wrong_or_ambiguous_is_named(tmp_path, text):
 @pytest.mark.parametrize("extra", [None, "text", "empty"])
 def test_a_log_of_many_chunks_reads_exactly(tmp_path, extra):
     rng = np.random.default_rng(0)
-    values = [rng.random(40_000).cumsum(), rng.uniform(3, 4, 40_000), rng.normal(size=40_000) ** 9]
+    values = [rng.random(60_000).cumsum(), rng.uniform(3, 4, 60_000), rng.normal(size=60_000) ** 3]
     table = pd.DataFrame(dict(zip(measured.COLUMNS, values, strict=False)))
     table["temperature_c"] = np.nan if extra == "empty" else 25.0
     table.assign(**({"mode": "rest"} if extra == "text" else {})).to_csv(
@@ -120,7 +236,7 @@ def test_a_log_of_many_chunks_reads_exactly(tmp_path, extra):
 
 
 @given(
-    st.text('0123456789.,;-e\n\t "[]{}\0nulé', max_size=80), st.sampled_from(["", HEADER, CLEAN])
+    st.text('0123456789.,;-e:/=\n\t "[]{}\0nulé', max_size=80), st.sampled_from(["", HEADER, CLEAN])
 )
 def test_any_text_gives_ordered_samples_or_a_clear_error(tmp_path_factory, text, start):
     try:

@@ -1,0 +1,4 @@
+"""Tables in text, spreadsheet and binary files, a bounded batch of rows at a time.
+
+Nothing here knows what the columns mean.
+"""
