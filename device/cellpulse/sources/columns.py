@@ -109,7 +109,7 @@ def plain(name: str) -> str:
 
 def _stated(name: str) -> tuple[int, Meaning] | None:
     meanings = ((quantity, _MEANINGS[quantity].get(plain(name))) for quantity in range(4))
-    return next(((quantity, each) for quantity, each in meanings if each and each.unit), None)
+    return next(((quantity, each) for quantity, each in meanings if each and all(each[1:])), None)
 
 
 def layout_of_option(text: str, needs_time: bool, needs_current: bool = True) -> Layout:

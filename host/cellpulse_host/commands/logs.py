@@ -1,11 +1,17 @@
-"""The options of commands that learn from logs."""
+"""The options of commands that take logs."""
 
 import argparse
+import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cellpulse.command_line import add_log_options, positive
 from cellpulse.errors import CellpulseError
+
+if TYPE_CHECKING:
+    from cellpulse.estimate.profile import Profile
+    from cellpulse_host.profiling.limits import Stated
 
 
 def add_learning_options(parser: argparse.ArgumentParser, logs_help: str) -> None:
@@ -24,3 +30,28 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
         output.exists() and any(p.exists() and output.samefile(p) for p in inputs)
     ):
         raise CellpulseError(f"{output} is a folder or one of the logs. Give -o a new file's name.")
+
+
+def add_cell_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cell", metavar="PROFILE", help="nmc, nca, lco, lfp, or a profile's file")
+    parser.add_argument("--rated-ah", type=positive, metavar="AH", help="the capacity on its label")
+    add_log_options(parser)
+
+
+def cell_of(options: argparse.Namespace) -> tuple["Stated", "Profile | None", float | None]:
+    """What `add_cell_options` was told: the limits, the profile and the rating."""
+    from cellpulse.estimate.profile import load_profile
+    from cellpulse_host.profiling.limits import Stated
+
+    stated = Stated(cutoff_v=options.cutoff_v, starts_full=options.starts_full)
+    if options.cell is None:
+        return stated, None, options.rated_ah
+    profile = load_profile(options.cell, options.rated_ah, options.cutoff_v)
+    return stated, profile, profile.rated_ah
+
+
+def stem(path: Path) -> str:
+    """Without endings such as .bdf.csv.gz, but with any other dots."""
+    return (
+        re.sub(r"(\.bdf)?(\.[a-z]\w*)?(\.(gz|bz2|xz|zst))?$", "", path.name, count=1) or path.name
+    )

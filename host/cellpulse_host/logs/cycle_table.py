@@ -16,19 +16,20 @@ CYCLE, DISCHARGE_AH, LOWEST_V = (
     "Cycle Discharging Capacity / Ah",
     "Min Voltage / V",
 )
+HIGHEST_V = "Max Voltage / V"
 _LABELS = {
     "cycleindex": CYCLE,
     "testtimes": "Test Time / s",
     "chargecapacityah": "Cycle Charging Capacity / Ah",
     "dischargecapacityah": DISCHARGE_AH,
     "minvoltagev": LOWEST_V,
-    "maxvoltagev": "Max Voltage / V",
+    "maxvoltagev": HIGHEST_V,
 }
 
 
 def read_cycle_table(path: Path) -> dict[str, Floats]:
     """Its columns, by labels in the manner of Battery Data Format."""
-    with open_table(path, lambda row: set(_LABELS) <= set(map(plain, row))) as table:
+    with open_table(path, _is_header) as table:
         if table is None:
             raise CellpulseError("It is not Battery Archive's table of cycles. Drop --per-cycle.")
         places = [list(map(plain, table.top[0])).index(name) for name in _LABELS]
@@ -38,3 +39,12 @@ def read_cycle_table(path: Path) -> dict[str, Floats]:
         if np.isinf(values).any() or not values.size:
             raise CellpulseError("It has no cycles, or text among its numbers. Download it again.")
     return dict(zip(_LABELS.values(), values, strict=True))
+
+
+def is_cycle_table(path: Path) -> bool:
+    with open_table(path, _is_header) as table:
+        return table is not None
+
+
+def _is_header(row: list[str]) -> bool:
+    return set(_LABELS) <= set(map(plain, row))

@@ -1,0 +1,1 @@
+"""One page on a cell: a verdict, and the evidence for it."""
