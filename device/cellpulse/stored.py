@@ -66,5 +66,16 @@ def replacing(path: Path, remedy: str = "Choose another place with -o.") -> Iter
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+        with open_folder(target.parent) as folder:
+            os.fsync(folder)
     except OSError as error:
         raise CellpulseError(f"Cannot write {path}: {error.strerror}. {remedy}") from None
+
+
+@contextmanager
+def open_folder(path: Path) -> Iterator[int]:
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        yield handle
+    finally:
+        os.close(handle)

@@ -15,7 +15,7 @@ from cellpulse.errors import CellpulseError
 from cellpulse.samples import Samples
 from cellpulse.sources.log_file import stream_log
 
-_BLOCKS_AHEAD = 48  # about 25 MB
+_BLOCKS_AHEAD = 12  # about 25 MB
 _BLOCK, _ERROR, _END = b"B", b"E", b"."  # a message's last byte
 
 

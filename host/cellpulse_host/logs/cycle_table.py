@@ -42,6 +42,8 @@ def read_cycle_table(path: Path) -> dict[str, Floats]:
 
 
 def is_cycle_table(path: Path) -> bool:
+    if not path.is_file():  # a pipe can be read only once
+        return False
     with open_table(path, _is_header) as table:
         return table is not None
 

@@ -23,7 +23,7 @@ _EARLY = 5  # discharges whose median is the early capacity; as many last ones o
 _STRAY = 0.05
 _CURVE_POINTS = 400
 _SMALL_A = 0.2
-_HIGHEST_CUTOFF_V = 3.05  # above this, a cell still holds more than a few percent
+HIGHEST_CUTOFF_V = 3.05  # above this, a cell still holds more than a few percent
 _HALF_CELL_V = 1.5
 
 
@@ -103,7 +103,7 @@ def history_of(
     if profile is not None and profile.generic and not stated.cutoff_v:
         # A chemistry has no one cut-off: testers stop anywhere from 2.5 V to 3.0 V.
         ends_v = [each.state.last_v for each in found.discharges if each.state.from_full]
-        low_v = [end_v for end_v in ends_v if end_v <= _HIGHEST_CUTOFF_V]
+        low_v = [end_v for end_v in ends_v if end_v <= HIGHEST_CUTOFF_V]
         if low_v and median(low_v) > limits.cutoff_v:
             limits.cutoff_v = round(median(low_v), 2)
             found = survey(log, limits, stated.starts_full)
@@ -149,7 +149,7 @@ def spans_a_cell(full_v: float, cutoff_v: float, stated: Stated) -> bool:
     """Cycling within a window, such as 3.3 V to 4.0 V, measures only a part of the capacity."""
     is_lfp = 3.55 <= full_v <= 3.7 and cutoff_v <= 2.8
     top = stated.full_v or is_lfp or full_v >= 4.15 or (full_v >= 3.9 and cutoff_v <= 2.0)
-    return bool(top and (stated.cutoff_v or cutoff_v <= _HIGHEST_CUTOFF_V))
+    return bool(top and (stated.cutoff_v or cutoff_v <= HIGHEST_CUTOFF_V))
 
 
 def _loaded_rows(log: Samples, found: Survey, discharge: Discharge, rest_a: float) -> np.ndarray:

@@ -76,3 +76,18 @@ def test_a_table_of_steps_that_does_not_fit_the_rows_is_refused(tmp_path, steps)
 def test_a_biologic_binary_gives_the_current_that_was_set(data):
     log = read_log(data / "li_symmetric/LiLi_TEGDME_01_GCPL_C05.mpr")
     assert np.median(log.current_a[log.current_a != 0]) == pytest.approx(0.4e-3, rel=0.01)
+
+
+def test_the_columns_that_fastnda_declares_are_understood(tmp_path, steps, monkeypatch):
+    """With no real file at hand, its parser is left out."""
+    import polars
+    from fastnda.dicts import DTYPE_MAP
+
+    time_s, voltage_v, current_a, _ = np.vstack(steps).T
+    known = {"total_time_s": time_s, "voltage_V": voltage_v, "current_mA": 1e3 * current_a}
+    assert set(known) < set(DTYPE_MAP)
+    frame = polars.DataFrame({name: known.get(name, 0 * time_s) for name in DTYPE_MAP})
+    monkeypatch.setattr("fastnda.read", lambda *_, **__: frame)
+    (tmp_path / "log.nda").touch()
+    arrays = read_log(tmp_path / "log.nda").arrays
+    np.testing.assert_allclose(arrays[:3], [time_s, voltage_v, current_a])

@@ -27,7 +27,7 @@ _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".zst": _zstandard,
 }
 _BINARY = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), binary.spreadsheet_table),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls"), binary.spreadsheet_table),
     **dict.fromkeys((".parquet", ".pq"), binary.parquet_table),
     **dict.fromkeys((".nda", ".ndax"), binary.neware_table),
     ".mpr": binary.biologic_table,

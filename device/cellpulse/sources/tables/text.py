@@ -171,8 +171,18 @@ def _column(table: arro3.core.RecordBatch, position: int) -> Column:
 def _rows(
     text: str, first_line: int, separator: str, width: int, request: Request
 ) -> list[tuple[int, list[str]]]:
-    lines = enumerate(text.split("\n"), first_line)
-    rows = [(number, _fields(line, separator)) for number, line in lines if line]
+    if request.numeric:
+        lines = enumerate(text.split("\n"), first_line)
+        rows = [(number, _fields(line, separator)) for number, line in lines if line]
+    else:  # a table of text, whose quotes may hold line breaks
+        reader = csv.reader(
+            io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True
+        )
+        try:
+            rows = [(first_line + reader.line_num - 1, row) for row in reader]
+        except csv.Error as error:
+            line = first_line + reader.line_num - 1
+            raise CellpulseError(f"Line {line} is not CSV: {error}. Check its quotes.") from None
     if separator == " " or request.indent:
         return rows  # remarks and other layers may be of any width
     for number, row in rows:

@@ -1,0 +1,1 @@
+"""Sorting used cells: testing them, keeping a ledger, and choosing cells for a pack."""
