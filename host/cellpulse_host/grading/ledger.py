@@ -4,10 +4,8 @@ import csv
 import fcntl
 import io
 import math
-import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -183,5 +181,3 @@ def _texts_of(record: Record) -> list[str]:
         return as_text(str(value)) if name in _TEXTS else "" if value is None else str(value)
 
     return [text(name, value) for name, value in msgspec.to_builtins(record).items()]
-
-
