@@ -13,6 +13,7 @@ from cellpulse.jit import kernel
 from cellpulse.samples import Floats, as_floats
 
 PARAMETERS = ("r0_ohm", "r1_ohm", "q1", "alpha", "w")
+_NUMBER = (float, Real)  # the test for Real alone is slow
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,7 @@ class Circuit:
 
     def __post_init__(self) -> None:
         if not (
-            all(isinstance(getattr(self, name), Real) for name in PARAMETERS)
+            all(isinstance(getattr(self, name), _NUMBER) for name in PARAMETERS)
             and 0 <= self.r0_ohm < math.inf
             and self.r1_ohm >= 0
             and 0 < self.q1 < math.inf

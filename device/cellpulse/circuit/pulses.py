@@ -64,7 +64,7 @@ def fit_with_trace(
         rest_v=window.rest_v,
         circuit=solution.circuit,
         stderr=stderr,
-        undetermined=PARAMETERS if poor_fit else undetermined(window, solution.circuit, stderr),
+        undetermined=PARAMETERS if poor_fit else undetermined(window, solution, stderr),
         ocv_slope_v_per_ah=solution.slope_v_per_ah,
         rmse_v=rmse_v,
         poor_fit=poor_fit,

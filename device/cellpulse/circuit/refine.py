@@ -31,14 +31,14 @@ from cellpulse.samples import Floats
 _FINE_SHARE = 0.05  # of the time since the load's last edge: the longest step to simulate
 _COARSE_SHARE = 0.3  # the same, for the coarse copy
 _OTHER_STARTS = 5
-_FIRST_TRIES, _MOST_TRIES = 2.0, 30.0  # numba compiles a kernel again for each integer constant
+_MOST_TRIES = 30.0  # not an integer, for each of which numba would compile the descent again
 
 
 class Solution(NamedTuple):
     circuit: Circuit
     slope_v_per_ah: float
     residual_v: Floats  # measured less fitted
-    jacobian: Floats  # [coefficients, samples]
+    problem: Problem  # its first 7 rows are the Jacobian
     influence: Floats  # [coefficients, samples]: how each sample's voltage moves each
     chain: Floats  # [PARAMETERS, coefficients]: how each coefficient moves each parameter
     rivals: Floats  # [starts, 8]: the coefficients at other minima, and their excess sum of squares
@@ -49,7 +49,7 @@ def solve(window: Window, guess: Circuit, slope_v_per_ah: float | None, refine: 
     shape = [math.log(guess.arc_time_s), guess.alpha]
     slope = math.nan if slope_v_per_ah is None else float(slope_v_per_ah)
     found = np.array([0.0, 0.0, guess.r0_ohm, 1 / guess.w, guess.r1_ohm, *shape])
-    rows, residual_v, inverse, rivals = _solve(
+    problem, residual_v, inverse, rivals = _solve(
         np.empty(3, ELEMENT), *window[:5], window.usual_step_s, slope, refine, found
     )
     circuit = circuit_of(found.tolist(), window) if refine else guess
@@ -59,9 +59,9 @@ def solve(window: Window, guess: Circuit, slope_v_per_ah: float | None, refine: 
     chain[0, R0], chain[1, R1], chain[3, ALPHA] = 1.0, 1.0, 1 / r1_ohm
     chain[2, R1:] = -q1 / r1_ohm, circuit.alpha * q1 / r1_ohm, found[LOG_TIME] * q1 / r1_ohm
     chain[4, WARBURG] = -(circuit.w**2)
-    jacobian, slope = rows[:TARGET], float(found[SLOPE]) if slope_v_per_ah is None else slope
-    influence = inverse[:TARGET, :TARGET] @ jacobian
-    return Solution(circuit, slope, residual_v, jacobian, influence, chain, rivals)
+    slope = float(found[SLOPE]) if slope_v_per_ah is None else slope
+    influence = inverse[:TARGET, :TARGET] @ problem.rows[:TARGET]
+    return Solution(circuit, slope, residual_v, problem, influence, chain, rivals)
 
 
 def circuit_of(coefficients: list[float], window: Window) -> Circuit:
@@ -149,7 +149,8 @@ def _explore(
     _add_model(coarse.rows, found, 1.0, coarse.rows[TARGET])
     soonest, latest = descent.log_time_range(coarse)
     minima, best = np.empty((_OTHER_STARTS + 1, 8)), 0
-    for number, minimum in enumerate(minima):
+    for number in range(len(minima)):
+        minimum = minima[number]  # iterating would give a strided type, and a second compilation
         minimum[LOG_TIME], minimum[ALPHA] = found[LOG_TIME], found[ALPHA]
         if number:
             minimum[LOG_TIME] = soonest + (latest - soonest) * (number - 0.7) / (
@@ -177,8 +178,8 @@ def _solve(
     slope: float,
     refine: bool,
     found: Floats,
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Improve `found`. Returns the rows there, the residual, their Gram's inverse, and rivals."""
+) -> tuple[Problem, Floats, Floats, Floats]:
+    """Improve `found`. Returns the problem there, the residual, its inverse Gram, and rivals."""
     rows, rivals, table = np.zeros((8, step_s.size)), np.empty((0, 8)), np.empty((8, 8))
     for k in range(step_s.size):
         rows[OFFSET, k], rows[TARGET, k] = 1.0, voltage_v[k]
@@ -191,7 +192,7 @@ def _solve(
     _prepare_rows(fine, elements, responses, slope)
     if refine:
         share = min(0.3 / step_s.size, 1e-3)  # a smaller gain is a move within the standard errors
-        descent.descend(fine, elements, responses, found, _FIRST_TRIES, share)
+        descent.descend(fine, elements, responses, found, 1.0, share)
         coarse = _coarsen(fine, step_s, stop, _residual_v(rows, found))
         _prepare_rows(coarse, elements, responses, 0.0 * slope)
         rivals = _explore(coarse, elements, responses, found, share)
@@ -208,7 +209,7 @@ def _solve(
                 for element in range(R0, LOG_TIME):
                     found[row] -= table[row, element] * found[element]
         descent.sweep(table, gram, pivot)
-    return rows, _residual_v(rows, found), table, rivals
+    return fine, _residual_v(rows, found), table, rivals
 
 
 @kernel

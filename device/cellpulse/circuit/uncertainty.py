@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from cellpulse.circuit.descent import LOWEST_ALPHA, TARGET
-from cellpulse.circuit.model import PARAMETERS, Circuit
+from cellpulse.circuit.descent import LOG_TIME, LOWEST_ALPHA, TARGET
+from cellpulse.circuit.model import PARAMETERS, Circuit, simulate
 from cellpulse.circuit.refine import Solution, circuit_of
 from cellpulse.circuit.window import FINEST_SHARE, Window
 from cellpulse.jit import kernel, vector_kernel
@@ -14,9 +14,11 @@ from cellpulse.samples import Floats
 _LARGEST_RELATIVE_ERROR = 0.25
 _LARGEST_MISFIT = 0.015  # of the voltage's answer to the step
 _RIVAL_ERRORS = 3.0  # standard errors, within which another minimum is as good
-_FEWEST_LOADED = 5
+_SAME_LOG_TIME = 0.05  # descents that end this close found one minimum
+_FEWEST_LOADED = 9  # samples: fewer cannot show whether the circuit is the right one
 _FEWEST_STEPS_PER_ARC = 2.0
 _BRIEF_ARC_SHARE = 0.03  # of the load's length
+_BIAS_WEIGHT = 2.0  # beside a standard error, since a bias is certain
 _ARC = {"r1_ohm", "q1", "alpha"}
 
 
@@ -25,7 +27,7 @@ def standard_errors(window: Window, solution: Solution) -> dict[str, float]:
     sensing, circuit = window.sensing, solution.circuit
     influence = solution.chain @ solution.influence
     variances, noise_v2 = _variances(
-        solution.residual_v, solution.jacobian, solution.influence, influence
+        solution.residual_v, solution.problem.rows[:TARGET], solution.influence, influence
     )
     # Some errors are shared by many samples. The fit takes those up, so no residual shows them.
     if sensing.drift_v_per_s:
@@ -35,10 +37,12 @@ def standard_errors(window: Window, solution: Solution) -> dict[str, float]:
             window.overpotential_v, window.start, window.stop, sensing.rounding_v, influence
         )
     # The curvature at one minimum says nothing of another that the noise cannot tell from it.
+    log_time = math.log(circuit.arc_time_s)
     rivals = [
         (circuit_of(rival, window), max(math.sqrt(abs(rival[TARGET]) / noise_v2), 2.0))
         for rival in solution.rivals.tolist()
-        if 0 < abs(rival[TARGET]) < _RIVAL_ERRORS**2 * noise_v2
+        if abs(rival[TARGET]) < _RIVAL_ERRORS**2 * noise_v2
+        and abs(rival[LOG_TIME] - log_time) > _SAME_LOG_TIME
     ]
     stderr = {}
     for name, variance in zip(PARAMETERS, variances.tolist(), strict=True):
@@ -55,13 +59,22 @@ def is_poor_fit(window: Window, rmse_v: float) -> bool:
     return rmse_v**2 - sensor_v2 > (_LARGEST_MISFIT * window.end_ohm * window.level_a) ** 2
 
 
-def undetermined(window: Window, circuit: Circuit, stderr: dict[str, float]) -> tuple[str, ...]:
+def undetermined(window: Window, solution: Solution, stderr: dict[str, float]) -> tuple[str, ...]:
     """The parameters that are no finding, of a circuit that explains its pulse."""
     if window.stop - window.start < _FEWEST_LOADED:
         return PARAMETERS
+    loose = _loose(window, solution.circuit, stderr)
+    if not loose >= _ARC:
+        biases = (_BIAS_WEIGHT * _scheme_biases(window, solution)).tolist()
+        errors = dict(zip(PARAMETERS, map(math.hypot, stderr.values(), biases), strict=True))
+        loose = _loose(window, solution.circuit, errors)
+    return tuple(name for name in PARAMETERS if name in loose)
+
+
+def _loose(window: Window, circuit: Circuit, errors: dict[str, float]) -> set[str]:
     loose = {
         name
-        for name, error in stderr.items()
+        for name, error in errors.items()
         if not error <= _LARGEST_RELATIVE_ERROR * getattr(circuit, name)
     }
     # Of an arc that is over within a sample or two, only its sum with R0 was seen.
@@ -72,7 +85,19 @@ def undetermined(window: Window, circuit: Circuit, stderr: dict[str, float]) -> 
         loose.add("w")
     if "r0_ohm" in loose or "r1_ohm" in loose or circuit.alpha <= LOWEST_ALPHA:
         loose |= _ARC
-    return tuple(name for name in PARAMETERS if name in loose)
+    return loose
+
+
+def _scheme_biases(window: Window, solution: Solution) -> Floats:
+    """How far each parameter would move if the scheme's steps shrank to nothing, as a cell's do.
+
+    The scheme is of first order, so halving its steps shows half of that.
+    """
+    _, steps_s, currents_a, positions, *_ = solution.problem
+    whole_v = simulate(solution.circuit, currents_a, steps_s)
+    halves_v = simulate(solution.circuit, currents_a.repeat(2), steps_s.repeat(2) / 2)[1::2]
+    change_v = 2 * (halves_v - whole_v)[positions]
+    return np.asarray(solution.chain @ (solution.influence[:, window.start :] @ change_v))
 
 
 @vector_kernel
@@ -130,7 +155,8 @@ def _variances(
     slow_v2, ratio = slow_v2 / left, ratio**left
     white_v2 *= size / max(size - len(jacobian) - 2.0, 0.5)  # the 2 makes it Student's variance
     variances = np.empty(len(influence))
-    for row, weights in enumerate(influence):
+    for row in range(len(influence)):
+        weights = influence[row]
         variances[row] = white_v2 * _dot(weights, weights)
         if slow_v2:
             variances[row] += slow_v2 * _correlate(weights, weights, ratio)
