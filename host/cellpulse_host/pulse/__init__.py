@@ -1,1 +1,1 @@
-"""Training the CNN-GRU that proposes a circuit for a pulse."""
+"""Pulses on the host: training the network that proposes a circuit, and showing fits."""
