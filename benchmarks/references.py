@@ -8,6 +8,7 @@ from scipy.optimize import least_squares
 PAPER_LOW = np.array([0.0174, 0.0080, 82.85, 0.5, 253.26])
 PAPER_HIGH = np.array([0.0260, 0.0120, 124.28, 1.0, 379.90])
 PAPER_DT_S = 0.01
+PAPER_NOISE_SHARES = (0.0005, 0.001, 0.002)  # of the peak overpotential
 PAPER_TIME_S = np.arange(3001) * PAPER_DT_S
 PAPER_CURRENT_A = np.where((np.arange(3001) >= 1000) & (np.arange(3001) < 2000), 1.0, 0.0)
 
@@ -39,6 +40,32 @@ def paper_test_set(count=1000):
     """Uniformly random circuits from the paper's ranges, and their voltages on 3.7 V."""
     truth = np.random.default_rng(2026).uniform(PAPER_LOW, PAPER_HIGH, (count, 5))
     return truth, [3.7 + direct_sum(row, PAPER_CURRENT_A, PAPER_DT_S) for row in truth]
+
+
+def with_noise(overpotentials_v, share):
+    """White noise, whose standard deviation is a share of each pulse's peak."""
+    noise = np.random.default_rng(round(1e6 * share)).normal(size=overpotentials_v.shape)
+    return overpotentials_v + share * overpotentials_v.max(1, keepdims=True) * noise
+
+
+def paper_jacobian(parameters):
+    """How the paper's pulse moves with a relative change of each parameter: [samples, 5]."""
+
+    def moved(shares):
+        return direct_sum(parameters * (1 + shares), PAPER_CURRENT_A, PAPER_DT_S)
+
+    return np.transpose([moved(nudge) - moved(-nudge) for nudge in 1e-5 * np.eye(5)]) / 2e-5
+
+
+def cramer_rao_shares_per_v(parameters):
+    """The least relative standard error of each parameter, for each volt of white noise.
+
+    It holds for an unbiased estimate. The first row is for one that is told the rest voltage
+    exactly, and the second for one that reads it off the same trace.
+    """
+    jacobian = paper_jacobian(parameters)
+    both = jacobian, np.c_[jacobian, np.ones(len(jacobian))]
+    return [np.sqrt(np.diag(np.linalg.inv(each.T @ each)))[:5] for each in both]
 
 
 def scipy_fit(voltage_v):

@@ -1,5 +1,6 @@
 """The figures of docs/performance.md, each beside its peer in one run: `make speed`."""
 
+import importlib.util
 import os
 import platform
 import pty
@@ -16,13 +17,19 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import skl2onnx
+import torch
 from sklearn.ensemble import RandomForestRegressor
 
 import cellpulse
-from benchmarks import measured, references
+from benchmarks import measured, pulse_data, pulse_peers, references
 from benchmarks.accuracy import first_cycles_profile
+from cellpulse.inference.network import Network
 from cellpulse.sources.protocol import encode_sample
 from cellpulse_export import pack_forest
+from cellpulse_export.network import to_onnx
+from cellpulse_host.networks.architecture import SequenceNetwork
+from cellpulse_host.pulse.dataset import random_set
+from cellpulse_host.pulse.designs import paper_design
 
 ROWS = 2_000_000
 DAEMON = Path(sys.executable).with_name("edge-daemon")
@@ -74,6 +81,47 @@ def fitting():
 
     assert np.allclose(ours(), truth, rtol=1e-4) and np.allclose(scipy(), truth, rtol=1e-4)
     row("`fit_pulses`, one pulse", median_s(ours) / 50, "SciPy", median_s(scipy) / 50)
+
+
+def paper_network():
+    """Trains ours. The paper's is timed untrained, since its speed does not depend on that."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = DAEMON.with_name("cellpulse"), "train", "pulse", "--preset", "paper", "-o", folder
+        training_s, _ = process(*command, runs=1)
+        ours = Network(Path(folder, "network.onnx").read_bytes())
+    traces = torch.rand(2, 1, references.PAPER_TIME_S.size)
+    design = paper_design("cnn-gru", full_size=True).architecture
+    theirs = Network(to_onnx(SequenceNetwork(design, traces, torch.rand(2, 5)), traces[:1]))
+    bins, trace = random_set("paper", 1, 0, 1).inputs[0], traces[0].numpy()
+    work = f"our CNN-GRU, trained in {training_s:.0f} s"
+    row(work, median_s(lambda: ours(bins)), "the paper's", median_s(lambda: theirs(trace)))
+
+
+def pulse_logs():
+    """The peers are handed each pulse cut out and cleaned, and start once."""
+    peers = {"SciPy": pulse_peers.scipy_rmse_v}
+    if importlib.util.find_spec("pybop"):
+        peers["PyBOP"] = pulse_peers.pybop_rmse_v
+    else:
+        print("PyBOP is left out. To time it: pip install '.[peers]'", file=sys.stderr)
+    sets = {}
+    for log in pulse_data.all_logs():
+        sets.setdefault(log.name.split()[0], []).append(log)
+    for name, logs in sets.items():
+        arrays = [
+            [log.table[key].to_numpy(copy=True) for key in measured.COLUMNS[:3]] for log in logs
+        ]
+        ours_s = median_s(lambda arrays=arrays: [cellpulse.fit_pulses(*each) for each in arrays])
+        pulses = [pulse for log in logs for pulse in log.fitted()]
+        grids = [pulse_peers.EvenGrid.of(pulse.window) for pulse in pulses]
+        for peer, fit in peers.items():
+            fit(grids[0])
+            start_s = time.perf_counter()
+            peer_v = np.array(list(map(fit, grids)))
+            peer_s = time.perf_counter() - start_s
+            close = np.mean(peer_v <= [1.05 * pulse.fit.rmse_v for pulse in pulses])
+            work = f"{name} logs, for each of {len(pulses)} pulses"
+            row(work, ours_s / len(pulses), f"{peer} ({close:.0%} as close)", peer_s / len(pulses))
 
 
 def forests():
@@ -192,8 +240,7 @@ def starts():
 if __name__ == "__main__":
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
     print("| Work | Ours µs | Peer | Peer µs | Ours is faster by |\n" + "|---" * 5 + "|")
-    parts = {
-        part.__name__: part for part in (simulation, fitting, forests, replays, serial_port, starts)
-    }
+    beside_peers = simulation, fitting, paper_network, pulse_logs, forests
+    parts = {part.__name__: part for part in (*beside_peers, replays, serial_port, starts)}
     for part in sys.argv[1:] or parts:
         parts[part]()
