@@ -151,6 +151,7 @@ def layout_of_header(header: Sequence[str], option: Option, first: Sequence[str]
             key=lambda each: (
                 written[each[1]] not in option.renamed,
                 each[1] in blank and quantity == TEMPERATURE,
+                len(names[each[1]]) == 1 or names[each[1]] in formats.VAGUE,
                 not (each[0].unit or quantity in layout.maker.implied or each[0].rank < 6),
                 each[0].rank,
             ),

@@ -12,6 +12,7 @@ QUANTITIES = ("time", "voltage", "current", "temperature")
 
 STEP_TIMES = "steptime relativetime stepduration".split()  # which restart at each step
 STAMPS = "datetime dateandtime timestamp dpttime absolutetime realtime date".split()
+VAGUE = ("min", "test", "duration")  # as a whole header, these and single letters are a last resort
 DISCHARGE_CURRENTS = "discharge dischargecurrent loadcurrent".split()  # which are positive
 AMBIENT = [
     *"ambienttemperature environmenttemperature temperaturechamber".split(),

@@ -118,9 +118,10 @@ class Bench:
                 waiting, done = waiting[1:], done + 1
 
     def _is_done(self, cell_id: str) -> bool:
-        records = [each for each in self._grader.ledger.of(cell_id) if each.test == self._plan.test]
+        history = self._grader.ledger.of(cell_id)
+        records = [each for each in history if each.test == self._plan.test]
         if self._plan.again or not records:
-            return False
+            return not self._plan.again and any(each.fault for each in history[-1:])
         if self._plan.test == "voltage":
             return bool(records[-1].time and now() - records[-1].time < timedelta(days=1))
         return self._plan.test == "quick" or records[-1].grade != "unknown"

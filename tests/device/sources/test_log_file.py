@@ -126,6 +126,11 @@ def test_a_time_of_day_passes_midnight_with_or_without_its_date(tmp_path):
         assert np.diff(read(tmp_path, f"{header},Volts,Amps\n{rows}")[0]).tolist() == [1] * 5
 
 
+def test_a_vague_header_is_not_taken_for_the_time(tmp_path):
+    rows = "".join(f"2027-01-01 10:00:0{k},25,40,3,4,0\n" for k in range(3))
+    assert read(tmp_path, "Timestamp,T,H,Min,Volts,Amps\n" + rows)[0] == [0, 1, 2]
+
+
 def test_a_header_with_the_wrong_unit_of_time_yields_to_the_dates(tmp_path, caplog):
     rows = "".join(f"{k},2027-01-01 10:{k:02}:00,4,0\n" for k in range(30))
     assert read(tmp_path, "time_s,Date Time,voltage_v,current_a\n" + rows)[0][-1] == 29 * 60
