@@ -19,6 +19,8 @@ check: .venv/installed
 
 # Debian's compiler, emulator and uploader. Where they cannot be had, the firmware's tests skip.
 TOOLCHAIN := arduino-builder arduino-core-avr simavr libsimavr-dev libelf-dev avrdude gcc libc6-dev
+# What the daemon's outputs are tested against. promtool comes with prometheus.
+TOOLCHAIN += mosquitto openssl prometheus chromium systemd
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo -n)
 
 toolchain:
