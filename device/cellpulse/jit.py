@@ -36,14 +36,21 @@ FIRST_RUN = not os.path.isdir(_CACHE_FOLDER)
 
 
 def _compile(function: _Function, **options: Any) -> _Function:
-    options.update(nogil=True, error_model="numpy")
+    options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
     try:
-        return cast(_Function, numba.njit(function, cache=True, **options))
+        compiled = numba.njit(function, cache=True, **options)
     except RuntimeError:  # no folder is writable: compile at each start
-        return cast(_Function, numba.njit(function, **options))
+        compiled = numba.njit(function, **options)
     finally:
         numba.config.CACHE_DIR = usual_folder
+    if not numba.config.DISABLE_JIT:
+        # Numba would compile a kernel again for each constant that another kernel passes to it.
+        typed = compiled.get_call_template
+        compiled.get_call_template = lambda args, named: typed(
+            tuple(map(numba.types.unliteral, args)), named
+        )
+    return cast(_Function, compiled)
 
 
 def kernel(function: _Function) -> _Function:
