@@ -22,6 +22,10 @@ def aged_cells():
     return sorted(path.stem for path in paths)
 
 
+def rated_ah(cell):
+    return 2.0 if cell.startswith("B") else 1.1
+
+
 def aged(cell):
     """A NASA or CALCE cell's whole life."""
     return pd.read_parquet(aged_path(cell))

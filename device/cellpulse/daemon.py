@@ -40,6 +40,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--rated-ah", type=positive, metavar="AH", help="the capacity on the cell's label")
     add_log_options(parser)
     add_load_options(parser)
+    stated = parser.add_mutually_exclusive_group()
+    stated.add_argument(
+        "--load-a",
+        type=positive,
+        metavar="AMPS",
+        help="with no current sensor: what your load draws",
+    )
+    stated.add_argument("--load-ohm", type=positive, metavar="OHMS", help="or its resistance")
+    add(
+        "--end-soh",
+        type=positive,
+        default=0.8,
+        metavar="SHARE",
+        help="the health at which life ends (0.8)",
+    )
     add("--json", action="store_true", help="print one JSON object for each reading")
     add("--every", type=positive, default=1.0, metavar="SECONDS", help="of the cell's time (1)")
     add("--baud", type=positive, default=BAUD, help=f"of --port ({BAUD})")
@@ -47,6 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--console-baud", type=positive, default=BAUD, metavar="BAUD")
     add("--pulse-model", default="pulse", metavar="BUNDLE", help="in place of the shipped one")
     add("--capacity-model", default="capacity", metavar="BUNDLE", help="likewise")
+    add("--life-model", default="life", metavar="BUNDLE", help="likewise")
     options = parser.parse_args(argv)
     check_load_options(parser, options)
     if options.demo and options.columns is not None:
@@ -73,8 +89,12 @@ def _monitor(options: argparse.Namespace) -> None:
             options.every,
             starts_full=options.starts_full,
             simulated=options.demo,
+            load_a=options.load_a,
+            load_ohm=options.load_ohm,
+            end_soh=options.end_soh,
             pulse_model=options.pulse_model,
             capacity_model=options.capacity_model,
+            life_model=options.life_model,
         )
         gc.freeze()
         gc.enable()
@@ -113,7 +133,7 @@ def _source(
     if options.replay is not None:
         from cellpulse.sources.replay import replay_blocks
 
-        return profile, replay_blocks(options.replay, options.columns)
+        return profile, replay_blocks(options.replay, options.columns, needs_current=False)
     stop = _stop_on_signal()
     if options.demo and profile is not None:
         from cellpulse.sources.virtual_cell import demo_blocks, new_cell

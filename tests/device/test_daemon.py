@@ -182,7 +182,8 @@ BAD = {
     "--replay log.csv --console missing": "no port",
     "--port missing": "no port",
     "--port log.csv": "not a serial port",
-    "--port missing --columns voltage_v": "no current",
+    "--port missing --columns current_a": "no voltage",
+    "--demo --load-a 1 --load-ohm 4": "not allowed with",
 }
 
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from benchmarks import accuracy, measured
+from benchmarks import measured
+from benchmarks.replays import profile_of
 from cellpulse import CellpulseError, load_profile
 from cellpulse_host.profiling.learn import learn_profile
 from cellpulse_host.profiling.limits import Stated
@@ -97,4 +98,4 @@ def test_the_output_cannot_overwrite_a_log(tmp_path):
     ],
 )
 def test_the_published_cutoff_is_read_off_the_log(data, cell, cutoff_v):
-    assert accuracy.first_cycles_profile(measured.aged(cell)).cutoff_v == cutoff_v
+    assert profile_of(cell).cutoff_v == cutoff_v

@@ -1,13 +1,15 @@
-"""Capacity: the latest measurement, growing stale, weighed against the best estimate since."""
+"""Capacity: the latest measurement, growing stale, weighed against the estimates since."""
 
 import math
 
 import numpy as np
 
+from cellpulse.estimate.intervals import Z90
 from cellpulse.estimate.profile import Profile
 from cellpulse.jit import Record, kernel, new_record, record_type
 
-Z90 = 1.645
+BY_DISCHARGE, BY_CHARGE, BY_LEVELS, BY_DEPTH = range(4)  # the two forests, and two by voltage
+_SOURCES = 4
 TEMPERATURE_TOLERANCE_C = 8.0
 _COUNTING_ERROR = 0.004
 _DRIFT_PER_DISCHARGE = 0.012
@@ -15,7 +17,7 @@ _DRIFT_PER_DAY = 0.003
 _DRIFT_PER_GAP = 0.02
 _STILL_MEASURED = 0.01  # an estimate that moves the figure less than this leaves it alone
 _STALE = 0.025
-_WIDEST_ESTIMATE = 0.2
+_WIDEST_ESTIMATE = 0.15
 
 # Variances are relative. A capacity of NaN is one that is not known.
 CAPACITY = record_type(
@@ -27,12 +29,18 @@ CAPACITY = record_type(
     measured_ah=np.float64,
     measured_variance=np.float64,
     measured_slack_ah=np.float64,
-    estimated_ah=np.float64,
+    measured_h=np.float64,
+    offset_allowed_for=np.bool_,
+    source_ah=(np.float64, (_SOURCES,)),  # each source's best estimate since the measurement
+    source_variance=(np.float64, (_SOURCES,)),
+    source_drift=np.float64,  # has yet to be added to those
+    estimated_ah=np.float64,  # all of them together
     estimated_variance=np.float64,
+    fresh=np.bool_,  # something has been learned since the life forecast was last told
     at_least_ah=np.float64,
     watched_s=np.float64,  # the start of the discharge that the next four belong to
     next_look_ah=np.float64,
-    forest_spoke=np.bool_,
+    forest_error=np.float64,
     gentle=np.bool_,
     possible_ah=np.float64,  # the most that the profile lets it give
     impossible=np.bool_,  # one gave more, and no measurement has borne the profile out since
@@ -55,9 +63,16 @@ def new_capacity(profile: Profile | None) -> Record:
 
 @kernel
 def forget_capacity(capacity: Record) -> None:
-    capacity.measured_ah = capacity.estimated_ah = capacity.at_least_ah = math.nan
-    capacity.off_reference = capacity.impossible = False
-    capacity.watched_s = math.nan
+    capacity.measured_ah = capacity.at_least_ah = capacity.watched_s = math.nan
+    capacity.off_reference = capacity.impossible = capacity.fresh = False
+    _forget_estimates(capacity)
+
+
+@kernel
+def _forget_estimates(capacity: Record) -> None:
+    capacity.estimated_ah = math.nan
+    for source in range(_SOURCES):
+        capacity.source_ah[source] = math.nan
 
 
 @kernel
@@ -66,6 +81,7 @@ def age_capacity(capacity: Record, discharged_share: float, step_s: float, gap: 
     drift += _DRIFT_PER_GAP**2 * gap
     capacity.measured_variance += drift
     capacity.estimated_variance += drift
+    capacity.source_drift += drift
 
 
 @kernel
@@ -81,26 +97,57 @@ def departure(capacity: Record, discharge: Record, curve: Record) -> tuple[float
 
 @kernel
 def take_measurement(capacity: Record, discharge: Record, faster: float, warmer: float) -> None:
-    capacity.measured_ah = capacity.at_least_ah = discharge.to_cutoff_ah
+    capacity.measured_ah = discharge.to_cutoff_ah
+    capacity.at_least_ah = discharge.to_cutoff_ah - discharge.offset_error_ah
     capacity.measured_slack_ah = discharge.start_slack_ah
     rate_error = 0.03 * faster * math.log(capacity.current_tolerance)
-    capacity.measured_variance = _COUNTING_ERROR**2 + rate_error**2 + (0.02 * warmer) ** 2
-    capacity.estimated_ah = math.nan
+    offset_error = discharge.offset_error_ah / discharge.to_cutoff_ah
+    capacity.measured_variance = (
+        _COUNTING_ERROR**2 + rate_error**2 + (0.02 * warmer) ** 2 + offset_error**2
+    )
+    capacity.measured_h, capacity.offset_allowed_for = discharge.flowed_h, False
+    capacity.fresh = True
+    _forget_estimates(capacity)
 
 
 @kernel
-def take_estimate(capacity: Record, value_ah: float, error: float) -> None:
-    """Estimates share their errors, so a better one replaces the last rather than adding to it."""
-    if not error <= _WIDEST_ESTIMATE:
-        return
-    apart = math.log(value_ah / capacity.estimated_ah) ** 2
-    if not (error**2 > capacity.estimated_variance and apart < 4 * error**2):
-        capacity.estimated_ah, capacity.estimated_variance = value_ah, error**2
+def take_estimate(
+    capacity: Record, source: int, value_ah: float, error: float, latest: bool
+) -> bool:
+    """One source's estimates share their errors, so a better one replaces the last.
+
+    So does one that contradicts the last, or with `latest`, any. False if it was passed over.
+    """
+    for other in range(_SOURCES):
+        capacity.source_variance[other] += capacity.source_drift
+    capacity.source_drift = 0.0
+    worse = error**2 > capacity.source_variance[source] and not latest
+    if not error <= _WIDEST_ESTIMATE or (
+        worse and math.log(value_ah / capacity.source_ah[source]) ** 2 < 4 * error**2
+    ):
+        return False
+    capacity.source_ah[source], capacity.source_variance[source] = value_ah, error**2
+    total = mean = square = 0.0
+    sharpest = error**2
+    for other in range(_SOURCES):
+        if capacity.source_ah[other] > 0.0:
+            variance = capacity.source_variance[other]
+            apart = math.log(capacity.source_ah[other] / value_ah)
+            total, sharpest = total + 1.0 / variance, min(sharpest, variance)
+            mean, square = mean + apart / variance, square + apart**2 / variance
+    mean, square = mean / total, square / total
+    # They all read one cell's voltage, so together they are little better than the best of them.
+    capacity.estimated_variance = max(1.0 / total, 0.8 * sharpest, square - mean**2)
+    capacity.estimated_ah, capacity.fresh = value_ah * math.exp(mean), True
+    return True
 
 
 @kernel
-def best_capacity(capacity: Record) -> tuple[float, float, float, bool]:
-    """Value, low and high in Ah, and whether the value is a measurement."""
+def best_capacity(capacity: Record, current_share: float) -> tuple[float, float, float, bool]:
+    """Value, low and high in Ah, and whether the value is a measurement.
+
+    `current_share` is the error of the current's scale, which all the evidence has in common.
+    """
     value_ah, variance = capacity.measured_ah, capacity.measured_variance
     if math.isnan(value_ah):
         value_ah, variance = capacity.estimated_ah, capacity.estimated_variance
@@ -113,12 +160,12 @@ def best_capacity(capacity: Record) -> tuple[float, float, float, bool]:
             value_ah, variance = value_ah * math.exp(weight * apart), variance * (1.0 - weight)
     if math.isnan(value_ah):
         return math.nan, math.nan, math.nan, False
-    spread = math.exp(Z90 * math.sqrt(variance))
-    low_ah = value_ah / spread
-    if value_ah != capacity.measured_ah and capacity.at_least_ah > low_ah:
-        low_ah = capacity.at_least_ah
+    spread = math.exp(Z90 * math.sqrt(variance + current_share**2))
+    low_ah, least_ah = value_ah / spread, capacity.at_least_ah * (1.0 - Z90 * current_share)
+    if value_ah != capacity.measured_ah and least_ah > low_ah:
+        low_ah = least_ah
     if capacity.at_least_ah > value_ah:
-        value_ah = low_ah = capacity.at_least_ah
+        value_ah, low_ah = capacity.at_least_ah, least_ah
     measured = value_ah == capacity.measured_ah and variance <= _STALE**2
     slack_ah = 0.0 if math.isnan(capacity.measured_ah) else capacity.measured_slack_ah
     return value_ah, low_ah, value_ah * spread + slack_ah, measured

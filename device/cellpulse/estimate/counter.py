@@ -27,7 +27,6 @@ _SETTLED_S = 600.0
 _SETTLED_DRIFT_V = 0.15
 _SAG_V = 0.08
 _GAIN_ERROR = 0.003
-_OFFSET_ERROR_C_RATE = 0.0005
 
 COUNTER = record_type(
     started=np.bool_,
@@ -38,11 +37,13 @@ COUNTER = record_type(
     consumed_ah=np.float64,
     error_ah=np.float64,  # the count's standard error
     slack_ah=np.float64,  # what the cell may have lacked when it was taken for full
-    time_s=np.float64,  # this and the next four are of the latest good sample
+    time_s=np.float64,  # this and the next six are of the latest good sample
     voltage_v=np.float64,
     current_a=np.float64,
     step_s=np.float64,
+    flowed_s=np.float64,  # the part of the step that was counted
     out_ah=np.float64,
+    added_error_ah=np.float64,
     loaded_v=np.float64,  # at the latest load
     settled_v=np.float64,
     moved_s=np.float64,
@@ -53,6 +54,9 @@ COUNTER = record_type(
     absent_samples=np.int64,
     skipped_samples=np.int64,
     ohm_sign=np.float64,  # a fading vote on whether voltage steps follow current steps
+    run_a=np.float64,  # a steady current, with its charge so far and its first voltage
+    run_ah=np.float64,
+    run_v=np.float64,
 )
 
 
@@ -94,7 +98,7 @@ def count(
             counter.anchored = counter.was_loaded = False
             counter.rest_s = counter.moved_s = counter.taper_s = counter.charging_s = flowed_s = 0.0
         elif step_s <= LONG_STEP_S:
-            _vote_on_sign(counter, limits, voltage_v, current_a)
+            _vote_on_steps(counter, limits, voltage_v, current_a)
     if not counter.started or events & BROKEN:
         counter.loaded_v = voltage_v
 
@@ -104,12 +108,13 @@ def count(
         mean_a = 0.5 * (current_a + counter.current_a)
     out_ah = -mean_a * flowed_s / 3600
     counter.consumed_ah += out_ah
-    counter.error_ah += _GAIN_ERROR * abs(out_ah)
-    counter.error_ah += _OFFSET_ERROR_C_RATE * limits.size_ah * flowed_s / 3600
+    counter.added_error_ah = _GAIN_ERROR * abs(out_ah) + limits.offset_error_a * flowed_s / 3600
+    counter.error_ah += counter.added_error_ah
     counter.started, counter.flagged = True, False
     counter.skipped_samples = counter.absent_samples = 0
     counter.time_s, counter.voltage_v, counter.current_a = time_s, voltage_v, current_a
-    counter.step_s, counter.out_ah = step_s, out_ah
+    counter.step_s, counter.flowed_s, counter.out_ah = step_s, flowed_s, out_ah
+    _vote_on_trend(counter, limits, temperature_c, events & BROKEN != 0)
 
     if _is_full(counter, limits, step_s if flowed_s > 0.0 else 0.0):
         counter.anchored, counter.drawn_on = True, False
@@ -127,7 +132,7 @@ def count(
             events |= EMPTIED
         counter.drawn_on |= counter.consumed_ah > 0.1 * limits.rest_a
     elif discharge.under_way:
-        if follow_pause(discharge, limits, step_s, out_ah):
+        if follow_pause(discharge, limits, step_s, flowed_s, out_ah, current_a):
             events |= EMPTIED
         if counter.charging_s >= _CHARGE_S:
             events |= _end_discharge(discharge, limits)
@@ -198,8 +203,23 @@ def _is_full(counter: Record, limits: Record, step_s: float) -> bool:
 
 
 @kernel
-def _vote_on_sign(counter: Record, limits: Record, voltage_v: float, current_a: float) -> None:
+def _vote_on_steps(counter: Record, limits: Record, voltage_v: float, current_a: float) -> None:
     change_a, change_v = current_a - counter.current_a, voltage_v - counter.voltage_v
     if abs(change_a) > 10.0 * limits.rest_a and abs(change_v) > 0.015:
         vote = math.copysign(1.0, change_a * change_v)
         counter.ohm_sign += (vote - counter.ohm_sign) / (1.0 if counter.ohm_sign == 0.0 else 8.0)
+
+
+@kernel
+def _vote_on_trend(counter: Record, limits: Record, temperature_c: float, broken: bool) -> None:
+    """Where no step has shown the sign, a steady current must still move the voltage its way."""
+    if counter.ohm_sign != 0.0:
+        return
+    if broken or not abs(counter.current_a - counter.run_a) < 0.15 * abs(counter.run_a):
+        counter.run_a, counter.run_ah, counter.run_v = counter.current_a, 0.0, counter.voltage_v
+    counter.run_ah += abs(counter.out_ah)
+    against_v = (counter.run_v - counter.voltage_v) * math.copysign(1.0, counter.run_a)
+    warming = counter.run_a < 0.0 and temperature_c < 15.0  # which lifts a cold cell's voltage
+    if counter.run_ah > 0.04 * limits.size_ah > 0.0 and abs(counter.run_a) > 10.0 * limits.rest_a:
+        if against_v < -0.03 or (against_v > 0.05 and not warming):
+            counter.ohm_sign = -math.copysign(0.1, against_v)

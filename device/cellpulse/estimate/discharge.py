@@ -1,5 +1,7 @@
 """Following one discharge: from its first loaded sample, through any pauses, to a charge."""
 
+import math
+
 import numpy as np
 
 from cellpulse.estimate.curve import clear_curve, extend_curve
@@ -8,6 +10,7 @@ from cellpulse.jit import Record, kernel, record_type
 
 _PAUSE_S = 30.0
 _SHORTEST_S = 120.0  # of load; less is a pulse
+_LASTING_S = 100.0  # about how long diffusion takes to follow the current
 _SMALLEST_SHARE = 0.05
 _CUTOFF_SLACK_V = 0.05  # a load's own cut-off and our reading of it never quite agree
 
@@ -28,6 +31,10 @@ DISCHARGE = record_type(
     last_v=np.float64,  # under load, as are the next two
     last_a=np.float64,
     smooth_v=np.float64,
+    lasting_a=np.float64,  # the current over the last minutes, pauses included
+    flowed_h=np.float64,  # up to the latest loaded sample, as is the next
+    offset_error_ah=np.float64,
+    pending_h=np.float64,
     cycles=np.int64,
     last_discharge_ah=np.float64,
 )
@@ -48,6 +55,8 @@ def begin_discharge(
     discharge.out_ah = discharge.pending_ah = discharge.loaded_s = discharge.paused_s = 0.0
     discharge.start_slack_ah, discharge.start_s, discharge.start_c = slack_ah, time_s, temperature_c
     discharge.last_v = discharge.smooth_v = voltage_v
+    discharge.flowed_h = discharge.pending_h = discharge.offset_error_ah = 0.0
+    discharge.lasting_a = math.nan
     clear_curve(curve)
 
 
@@ -65,7 +74,13 @@ def follow_load(
     from_v = voltage_v if discharge.paused_s > 0.0 else discharge.last_v
     discharge.out_ah += discharge.pending_ah + out_ah
     discharge.loaded_s += step_s
-    discharge.pending_ah = discharge.paused_s = 0.0
+    if not discharge.emptied:
+        discharge.flowed_h += discharge.pending_h + step_s / 3600
+        # Whoever measures a small current has a sensor that suits it.
+        doubt_ah = limits.offset_error_a * discharge.flowed_h
+        discharge.offset_error_ah = min(doubt_ah, 0.05 * abs(discharge.out_ah))
+    discharge.pending_ah = discharge.paused_s = discharge.pending_h = 0.0
+    _follow_current(discharge, step_s, current_a)
     discharge.last_v, discharge.last_a, discharge.unreported = voltage_v, current_a, True
     if discharge.emptied or out_ah <= 0.0:
         return False
@@ -76,7 +91,9 @@ def follow_load(
         discharge.last_v = voltage_v = from_v = discharge.smooth_v
         crossed = False
     discharge.smooth_v += (voltage_v - discharge.smooth_v) * min(step_s / 2.0, 1.0)
-    extend_curve(curve, out_ah, from_v, voltage_v, current_a)
+    new_ah = discharge.out_ah - curve.total_ah  # what braking put back has been drawn before
+    if new_ah > 0.0:
+        extend_curve(curve, new_ah, from_v, voltage_v, current_a, discharge.lasting_a)
     if crossed and _qualifies(discharge, limits):
         beyond = (limits.cutoff_v - voltage_v) / (from_v - voltage_v + 1e-12)
         discharge.to_cutoff_ah = discharge.out_ah - out_ah * min(max(beyond, 0.0), 1.0)
@@ -87,10 +104,26 @@ def follow_load(
 
 
 @kernel
-def follow_pause(discharge: Record, limits: Record, step_s: float, out_ah: float) -> bool:
+def _follow_current(discharge: Record, step_s: float, current_a: float) -> None:
+    if math.isnan(discharge.lasting_a):
+        discharge.lasting_a = current_a
+    discharge.lasting_a += (current_a - discharge.lasting_a) * step_s / (step_s + _LASTING_S)
+
+
+@kernel
+def follow_pause(
+    discharge: Record,
+    limits: Record,
+    step_s: float,
+    flowed_s: float,
+    out_ah: float,
+    current_a: float,
+) -> bool:
     """Take a sample with no load. True as the discharge turns out to have ended empty."""
     discharge.pending_ah += out_ah
     discharge.paused_s += step_s
+    discharge.pending_h += flowed_s / 3600
+    _follow_current(discharge, step_s, current_a)
     return discharge.paused_s >= _PAUSE_S and report_discharge(discharge, limits)
 
 

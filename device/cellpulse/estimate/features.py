@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from cellpulse.estimate.curve import curve_means
+from cellpulse.estimate.curve import mean_at_load
 from cellpulse.estimate.profile import CURVE_POINTS, Reference
 from cellpulse.jit import Record, kernel, new_record, record_type
 
@@ -27,6 +27,8 @@ FEATURES = {
     "reference_1": "V",
     "reference_10": "V",
     "reference_fall_over_progress": "V",
+    "fall_3_to_6_over_progress": "V",
+    "fall_7_to_10_over_progress": "V",
 }
 FIRST_PROGRESS, LAST_PROGRESS, PROGRESS_STEP = 0.08, 0.94, 0.02
 _PARTS = 10
@@ -34,6 +36,7 @@ _PARTS = 10
 REFERENCE = record_type(
     capacity_ah=np.float64,  # 0 if there is no reference curve
     current_a=np.float64,
+    lasting_a=np.float64,
     temperature_c=np.float64,
     integral_v=(np.float64, (CURVE_POINTS + 1,)),  # of voltage over the share of capacity
     tenths_v=(np.float64, (3, _PARTS)),  # room to work in
@@ -47,6 +50,7 @@ def new_reference(reference: Reference | None) -> Record:
         REFERENCE,
         capacity_ah=reference.capacity_ah,
         current_a=reference.current_a,
+        lasting_a=reference.current_a * reference.duty,
         temperature_c=reference.temperature_c,
         integral_v=[0.0, *reference.voltage_v],
     )
@@ -103,12 +107,15 @@ def _best_stretch(reference: Record, progress: float, offset_weight: float) -> f
 
 @kernel
 def fill_features(
-    curve: Record, reference: Record, progress: float, features: NDArray[np.float32]
+    curve: Record,
+    reference: Record,
+    progress: float,
+    ohms: tuple[float, float],
+    features: NDArray[np.float32],
 ) -> float:
-    """Describe the curve up to `progress`, and return the ratio that the forest corrects.
+    """Describe the curve up to `progress`, shifted by `ohms` to the reference's load.
 
-    capacity = the reference's capacity * that ratio * exp(the forest's answer). The ratio goes
-    half way to the best stretch, which carries the estimate to fades that no tree has seen.
+    Returns the size of that shift. capacity = the reference's * exp(the forest's answer).
     """
     own_v, reference_v, difference_v = (
         reference.tenths_v[0],
@@ -116,8 +123,11 @@ def fill_features(
         reference.tenths_v[2],
     )
     step_ah, mean_v = progress * reference.capacity_ah / _PARTS, 0.0
+    load_a, shift_v2 = (reference.current_a, reference.lasting_a), 0.0
     for tenth in range(_PARTS):
-        own_v[tenth] = curve_means(curve, tenth * step_ah, (tenth + 1) * step_ah)[0]
+        from_ah = tenth * step_ah
+        own_v[tenth], shift_v = mean_at_load(curve, from_ah, from_ah + step_ah, load_a, ohms)
+        shift_v2 += shift_v**2 / _PARTS
         reference_v[tenth] = reference_tenth_v(reference, progress, tenth)
         difference_v[tenth] = own_v[tenth] - reference_v[tenth]
         mean_v += difference_v[tenth] / _PARTS
@@ -146,7 +156,9 @@ def fill_features(
         reference_v[0],
         reference_v[9],
         fall_v / progress,
+        (own_v[2] - own_v[5]) / progress,
+        (own_v[6] - own_v[9]) / progress,
     )
     for index, value in enumerate(values):
         features[index] = value
-    return math.sqrt(stretch)
+    return math.sqrt(shift_v2)

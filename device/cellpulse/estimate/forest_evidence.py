@@ -1,4 +1,4 @@
-"""The capacity forest in the live loop: when it may speak, and how far it is believed."""
+"""The capacity forests in the live loop: how far they are believed."""
 
 import math
 from os import PathLike
@@ -8,88 +8,63 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellpulse.errors import CellpulseError
-from cellpulse.estimate.capacity import TEMPERATURE_TOLERANCE_C
-from cellpulse.estimate.curve import curve_means, is_steady
-from cellpulse.estimate.features import FEATURES, fill_features, reference_tenth_v
-from cellpulse.inference.bundle import FOREST_FILE, locate, read_manifest, remedy
-from cellpulse.inference.forest import Forest, walk
+from cellpulse.estimate.charge_curve import CHARGE_FEATURES
+from cellpulse.estimate.features import FEATURES, reference_tenth_v
+from cellpulse.estimate.intervals import Z90
+from cellpulse.inference.bundle import locate, read_manifest, remedy
+from cellpulse.inference.ranged_forest import RangedForest, ask_trees, load_ranged
 from cellpulse.jit import Record, kernel
 from cellpulse.samples import Floats
 
+CHARGE_FOLDER = "charge"
 SIGNATURE_POINTS = 10
-_RANGE_MARGIN = 0.02  # of a feature's trained range
-_CURRENT_TOLERANCE = 0.2
+OWN, PROFILE = range(2)  # whose the reference is; a profile's may be another cell's
+_LEAST_SPREAD = 0.006
 _FAMILIAR_V = 0.04
 _UNFAMILIAR_WIDENING = 2.5  # errors on a lab left out, over those on a cell left out
 
 
 class CapacityModel(NamedTuple):
-    nodes: NDArray[np.void]
-    values: NDArray[np.float32]
-    trees: int
-    ranges: Floats  # [2, features]
-    widths: Floats  # [2, points]: the share discharged, and the 90 % error for each unit of `doubt`
+    discharge: RangedForest
+    charge: RangedForest
     signatures_v: Floats  # [cells, SIGNATURE_POINTS]: the reference curves trained on
 
 
 def load_capacity_model(model: str | PathLike[str]) -> CapacityModel:
     folder = locate(model)
-    manifest = read_manifest(folder, "capacity", list(FEATURES))
-    forest = Forest.load(folder / FOREST_FILE)
-    ranges = np.array([(item.low, item.high) for item in manifest.inputs]).T.copy()
-    ranges += np.array([[-_RANGE_MARGIN], [_RANGE_MARGIN]]) * (ranges[1] - ranges[0])
-    try:
-        widths = np.array([manifest.calibration[key] for key in ("share", "width")], float)
-        signatures_v = np.array(manifest.calibration["signatures_v"]).reshape(-1, SIGNATURE_POINTS)
-        if not widths.size or (forest.features, forest.values.shape[1]) != (len(FEATURES), 1):
-            raise ValueError
-    except (KeyError, ValueError):
-        raise CellpulseError(f"{folder} is damaged. {remedy('capacity')}") from None
-    return CapacityModel(forest.nodes, forest.values, forest.trees, ranges, widths, signatures_v)
+    discharge = load_ranged(folder, "capacity", list(FEATURES), widths=2)
+    signatures_v = read_manifest(folder, "capacity", list(FEATURES)).calibration.get("signatures_v")
+    if not signatures_v or len(signatures_v) % SIGNATURE_POINTS:
+        raise CellpulseError(f"{folder} is damaged. {remedy('capacity')}")
+    if (folder / CHARGE_FOLDER).exists():
+        charge = load_ranged(folder / CHARGE_FOLDER, "capacity", list(CHARGE_FEATURES), widths=2)
+    else:  # its logs held no charges, so a forest with no range stands in
+        charge = discharge._replace(ranges=np.full((2, len(CHARGE_FEATURES)), np.nan))
+    return CapacityModel(discharge, charge, np.reshape(signatures_v, (-1, SIGNATURE_POINTS)))
 
 
 @kernel
-def doubt(ratio: float) -> float:
-    """Errors grow with the fade that the forest claims. Intervals are in units of this."""
-    return 0.1 + abs(math.log(ratio))
-
-
-@kernel
-def is_alike(discharge: Record, curve: Record, reference: Record, up_to_ah: float) -> bool:
-    """Whether a discharge has run steadily at the reference's current, from its temperature."""
-    for part in range(5):
-        current_a = curve_means(curve, part * up_to_ah / 5, (part + 1) * up_to_ah / 5)[1]
-        if not abs(current_a / reference.current_a - 1.0) <= _CURRENT_TOLERANCE:
-            return False
-    apart_c = abs(discharge.start_c - reference.temperature_c)
-    return is_steady(curve) and not apart_c > TEMPERATURE_TOLERANCE_C
-
-
-@kernel
-def forest_estimate(
-    model: CapacityModel, curve: Record, reference: Record, progress: float
+def forest_ratio(
+    forest: RangedForest, features: NDArray[np.float32], whose: int
 ) -> tuple[float, float]:
-    """Capacity in Ah and its relative 90 % error, or NaN outside what the forest was trained on."""
-    features, answer = np.empty((1, model.ranges.shape[1]), np.float32), np.zeros((1, 1))
-    ratio = fill_features(curve, reference, progress, features[0])
-    for index in range(features.shape[1]):
-        if not model.ranges[0, index] <= features[0, index] <= model.ranges[1, index]:
-            return math.nan, math.nan
-    walk(model.nodes, model.values, model.trees, features, answer)
-    ratio *= math.exp(answer[0, 0])
+    """Capacity over the reference's, and its standard error; NaN outside the trained range."""
+    answers, spread = ask_trees(forest, features)
+    if math.isnan(spread):
+        return math.nan, math.nan
+    mean = 0.0
+    for answer in answers:
+        mean += answer / answers.size
+    return math.exp(mean), forest.widths[whose] * math.hypot(spread, _LEAST_SPREAD) / Z90
 
-    shares, widths = model.widths[0], model.widths[1]
-    width = widths[0]
-    for point in range(1, shares.size):
-        reach = (progress / ratio - shares[point - 1]) / (shares[point] - shares[point - 1])
-        width += min(max(reach, 0.0), 1.0) * (widths[point] - widths[point - 1])
-    nearest = math.inf
-    for cell in range(model.signatures_v.shape[0]):
+
+@kernel
+def unfamiliarity(signatures_v: Floats, reference: Record) -> float:
+    """The factor on errors for a kind of cell whose curve is unlike all those trained on."""
+    for cell in range(signatures_v.shape[0]):
         square = 0.0
         for tenth in range(SIGNATURE_POINTS):
             own_v = reference_tenth_v(reference, 1.0, tenth)
-            square += (own_v - model.signatures_v[cell, tenth]) ** 2 / SIGNATURE_POINTS
-        nearest = min(nearest, square)
-    if nearest > _FAMILIAR_V**2:
-        width *= _UNFAMILIAR_WIDENING
-    return ratio * reference.capacity_ah, width * doubt(ratio)
+            square += (own_v - signatures_v[cell, tenth]) ** 2 / SIGNATURE_POINTS
+        if square <= _FAMILIAR_V**2:
+            return 1.0
+    return _UNFAMILIAR_WIDENING

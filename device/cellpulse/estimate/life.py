@@ -1,7 +1,6 @@
 """Remaining life, from a forest on the capacity history."""
 
 import math
-from functools import cache
 from os import PathLike
 
 import numpy as np
@@ -10,7 +9,6 @@ from numpy.typing import ArrayLike
 from cellpulse.errors import CellpulseError
 from cellpulse.estimate.intervals import Estimate, median
 from cellpulse.estimate.life_features import LIFE_FEATURES, fill_life_features
-from cellpulse.inference.bundle import SHIPPED
 from cellpulse.inference.ranged_forest import RangedForest, ask_trees, load_ranged
 from cellpulse.jit import kernel
 from cellpulse.samples import Floats, as_floats
@@ -23,9 +21,6 @@ _LEAST_SPREAD = 0.08
 
 def load_life_model(model: str | PathLike[str]) -> RangedForest:
     return load_ranged(model, "life", list(LIFE_FEATURES), widths=1)
-
-
-_load_shipped = cache(load_life_model)
 
 
 def forecast_life(
@@ -45,7 +40,7 @@ def forecast_life(
         raise CellpulseError(f"end_ah is {end_ah!r}. Give the capacity at the end of life, in Ah.")
     if (capacities_ah < 0).sum() > capacities_ah.size / 2:
         raise CellpulseError("The capacities are negative. Give what each discharge gave, above 0.")
-    forest = _load_shipped(model) if model in SHIPPED else load_life_model(model)
+    forest = load_life_model(model)
     usable = usable_history(cycles, capacities_ah)
     found = forecast(forest, *usable, float(end_ah))
     if math.isnan(found[0]):

@@ -9,11 +9,15 @@ from cellpulse.jit import Record, new_record, record_type
 from cellpulse.samples import HIGHEST_CELL_V
 
 TAPER_C_RATE = 0.12  # just above the C/10 at which many chargers stop
+REST_C_RATE = 0.01
+LEAST_OFFSET_C_RATE = 0.0005
+LFP_BELOW_V = 3.8  # a charger's limit under this is for LFP
 ROOM_C = 25.0  # assumed where no temperature is measured
 
 LIMITS = record_type(
     size_ah=np.float64,  # 0 if unknown
     rest_a=np.float64,
+    offset_error_a=np.float64,  # the standard error of the current sensor's zero
     highest_v=np.float64,
     full_v=np.float64,
     full_rest_v=np.float64,
@@ -31,7 +35,8 @@ def new_limits(
     return new_record(
         LIMITS,
         size_ah=size_ah,
-        rest_a=0.01 * (size_ah or 1.0),
+        rest_a=REST_C_RATE * (size_ah or 1.0),
+        offset_error_a=LEAST_OFFSET_C_RATE * size_ah,
         highest_v=min(full_v + 0.15, HIGHEST_CELL_V),
         full_v=full_v,
         full_rest_v=full_rest_v,

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 from os import PathLike
 
 import numpy as np
@@ -12,20 +14,26 @@ from cellpulse.circuit.pulses import PulseFit, fit_pulse, load_pulse_network
 from cellpulse.errors import CellpulseError
 from cellpulse.estimate.capacity import new_capacity
 from cellpulse.estimate.cell_model import adopt_circuit, new_model
+from cellpulse.estimate.charge_curve import new_passage
 from cellpulse.estimate.counter import new_counter
 from cellpulse.estimate.features import new_reference
 from cellpulse.estimate.forest_evidence import load_capacity_model
-from cellpulse.estimate.level_filter import DEPTH, DIFFUSION, RESISTANCE, meet_cell, set_state
+from cellpulse.estimate.level_filter import DIFFUSION, RESISTANCE, set_state
+from cellpulse.estimate.life import load_life_model
 from cellpulse.estimate.limits import limits_of
-from cellpulse.estimate.loop import CELL, run
+from cellpulse.estimate.load_finder import ASSUMED_SHARE, fill_current, new_load
+from cellpulse.estimate.loop import CELL, meet_new_cell, run
+from cellpulse.estimate.offset import USUAL_OFFSET_C_RATE
 from cellpulse.estimate.profile import Profile
 from cellpulse.estimate.reading import Reading
-from cellpulse.estimate.report import NO_PROFILE, NO_RATING, ROW_WIDTH, SIMULATED, to_readings
+from cellpulse.estimate.report import ROW_WIDTH, to_readings
+from cellpulse.estimate.warnings import NO_PROFILE, NO_RATING, SIMULATED
 from cellpulse.jit import new_record
 from cellpulse.samples import Samples
 
 _NO_SAMPLES = Samples.of([], [], [])
 _NO_RESISTANCE = (None, None, None)
+_USUAL_V = 3.8
 
 
 class Monitor:
@@ -38,10 +46,20 @@ class Monitor:
         *,
         starts_full: bool = False,
         simulated: bool = False,
+        load_a: float | None = None,
+        load_ohm: float | None = None,
+        end_soh: float = 0.8,
         pulse_model: str | PathLike[str] = "pulse",
         capacity_model: str | PathLike[str] = "capacity",
+        life_model: str | PathLike[str] = "life",
     ) -> None:
-        """A reading is made at the first sample, and then every `every_s` of the cell's time."""
+        """A reading is made at the first sample, and then every `every_s` of the cell's time.
+
+        `load_a` or `load_ohm` states a load for samples that have no current. Life ends at a
+        health of `end_soh`.
+        """
+        if not 0.3 <= end_soh < 1:
+            raise CellpulseError(f"Life cannot end at a health of {end_soh:g}. Give 0.3 to 0.99.")
         if not 1e-6 <= every_s < math.inf:
             raise CellpulseError(f"Readings cannot be {every_s:g} s apart. Give a time above 0.")
         rated_ah = profile and profile.rated_ah
@@ -51,30 +69,50 @@ class Monitor:
         self._cell = cell = new_record(
             CELL,
             limits=limits_of(profile),
+            load=new_load(load_a, load_ohm, starts_full),
             counter=new_counter(starts_full),
             model=new_model(profile),
             capacity=new_capacity(profile),
-            reference=new_reference(reference),
             type_reference=new_reference(reference),
+            type_charge_reference=new_passage(reference),
             rated_ah=rated_ah or math.nan,
             every_s=every_s,
             due_s=math.nan,
+            witness_s=-math.inf,
             warnings=missing | (SIMULATED if simulated else 0),
         )
-        meet_cell(cell.level, cell.model, bool(cell.limits.size_ah))
-        self._forest = load_capacity_model(capacity_model)
+        cell.history.end_ah = end_soh * cell.rated_ah
+        cell.limits.offset_error_a = USUAL_OFFSET_C_RATE * cell.limits.size_ah
+        cell.offset.quiet_a = cell.offset.previous_a = cell.offset.closure_a = math.nan
+        meet_new_cell(cell)
+        self._forests = load_capacity_model(capacity_model), load_life_model(life_model)
         self._network = load_pulse_network(pulse_model)
         self._finder = PulseFinder()
         self._pulse: PulseFit | None = None
         self._r10_ohm: tuple[float | None, ...] = _NO_RESISTANCE
-        self._accuracy = Accuracy()
+        self._sensors = self._accuracy = Accuracy()
         self._rows = np.empty((4096, ROW_WIDTH))
         self._latest_s = -math.inf
         self._cell_number = 0
 
     def set_accuracy(self, accuracy: Accuracy) -> None:
         """Allow for the sensors' errors in the intervals from here on."""
-        self._accuracy = accuracy
+        if accuracy is not self._sensors:
+            self._sensors = accuracy
+            self._allow_for_errors()
+
+    def _allow_for_errors(self) -> None:
+        cell, accuracy = self._cell, self._sensors
+        if cell.load.sensorless:
+            by_voltage = accuracy.voltage_share if cell.load.load_ohm else 0.0
+            accuracy = replace(
+                accuracy,
+                current_share=math.hypot(ASSUMED_SHARE, by_voltage),
+                resistance_share=math.hypot(ASSUMED_SHARE, accuracy.voltage_share - by_voltage),
+            )
+        self._accuracy, cell.current_share = accuracy, accuracy.current_share
+        steps_v = accuracy.voltage_step_v / math.sqrt(12)
+        cell.voltage_error_v = math.hypot(_USUAL_V * accuracy.voltage_share, steps_v)
 
     def feed(self, block: Samples) -> list[Reading]:
         """The readings that fall due within a block."""
@@ -86,6 +124,13 @@ class Monitor:
                 "Feed blocks in order, and give each log a monitor of its own."
             )
         self._latest_s = block.time_s[-1]
+        if math.isnan(block.current_a.sum()):
+            block = self._with_current(block)
+        elif self._cell.load.load_a + self._cell.load.load_ohm and not self._cell.load.sensorless:
+            raise CellpulseError(
+                "These samples have a measured current. Leave out --load-a and --load-ohm, "
+                "or pass over that column by calling it skip in --columns."
+            )
         readings: list[Reading] = []
         done = 0
         for pulse in self._finder.feed(block):
@@ -103,10 +148,18 @@ class Monitor:
             self._cell.unread = True
         return list(self._run(_NO_SAMPLES, last=True))
 
+    def _with_current(self, block: Samples) -> Samples:
+        load, was_sensorless = self._cell.load, self._cell.load.sensorless
+        block = replace(block, current_a=block.current_a.copy(), flags=block.flags.copy())
+        fill_current(load, self._cell.limits, *block.arrays[:3], block.flags)
+        if load.sensorless != was_sensorless:
+            self._allow_for_errors()
+        return block
+
     def _run(self, block: Samples, last: bool = False) -> Iterator[Reading]:
         while True:
             used, filled, cell_number = run(
-                self._cell, self._forest, block.arrays, last, self._rows
+                self._cell, *self._forests, block.arrays, last, self._rows
             )
             if filled:
                 yield from to_readings(self._rows[:filled], self._r10_ohm, self._pulse)
@@ -121,14 +174,15 @@ class Monitor:
         if fit is None or (fit.r10_ohm is None and len(fit.undetermined) == len(fit.stderr)):
             return
         self._pulse = fit
-        if fit.r10_ohm is not None:
-            current_a = abs(fit.current_a)
+        if fit.r10_ohm is not None and fit.r10_stderr_ohm is not None:
             ends = self._accuracy.resistance_interval(
-                fit.r10_ohm, fit.rmse_v / current_a, current_a
+                fit.r10_ohm, fit.r10_stderr_ohm, abs(fit.current_a)
             )
             self._r10_ohm = (fit.r10_ohm, *ends)
-        cell = self._cell
-        if not fit.undetermined and cell.level.started:
-            adopt_circuit(cell.model, cell.level.state[DEPTH], fit.circuit, cell.counter.current_a)
-            for factor in (RESISTANCE, DIFFUSION):
-                set_state(cell.level, factor, 1.0, 0.4)
+        cell, level = self._cell, self._cell.level
+        if fit.undetermined or not level.started or (level.trust > 0.05 and not cell.model.generic):
+            return
+        # The cell is not the one that the profile's circuit was fitted to, so its own is better.
+        if adopt_circuit(cell.model, level.depth, fit.circuit, cell.counter.current_a):
+            for each, factor in product(level.filters, (RESISTANCE, DIFFUSION)):
+                set_state(each, factor, 1.0, 0.4)

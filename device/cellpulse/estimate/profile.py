@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 BUILT_IN = ("nmc", "nca", "lco", "lfp")
 MOST_TEMPERATURES = 8
 CURVE_POINTS = 100
+CHARGE_LEVELS = 17
 SMALLEST_AH, LARGEST_AH = 1e-4, 2000.0
 
 _Ah = Annotated[float, Meta(ge=SMALLEST_AH, le=LARGEST_AH)]
@@ -43,10 +44,15 @@ class Reference(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     current_a: Annotated[float, Meta(lt=0)]
     temperature_c: _Celsius  # as it began
     voltage_v: list[_Volts] = []  # the mean over each hundredth of its charge
+    duty: Annotated[float, Meta(gt=0, le=10)] = 1.0  # its current over minutes, over `current_a`
+    charge_a: Annotated[float, Meta(ge=0)] = 0.0  # of the charge before it
+    charge_at_ah: list[float | None] = []  # that charge's count as it passed each level
 
     def __post_init__(self) -> None:
         if len(self.voltage_v) not in (0, CURVE_POINTS):
             raise ValueError(f"voltage_v must have {CURVE_POINTS} values, or none")
+        if len(self.charge_at_ah) not in (0, CHARGE_LEVELS):
+            raise ValueError(f"charge_at_ah must have {CHARGE_LEVELS} values, or none")
 
 
 class Profile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -65,6 +71,7 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     voltage_error_v: Annotated[float, Meta(gt=0, le=1)]  # of the open-circuit curve
     reference: Reference
     ocv_v: Annotated[list[_Volts], Meta(min_length=2)]
+    hysteresis_v: _ByDepth = msgspec.field(default_factory=lambda: [0.0])  # after a charge
     circuits: Annotated[list[CircuitTable], Meta(min_length=1, max_length=MOST_TEMPERATURES)]
 
     def __post_init__(self) -> None:

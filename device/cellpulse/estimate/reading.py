@@ -14,6 +14,12 @@ WARNINGS = {
     "off_reference": "the last discharge's current or temperature was not the profile's",
     "current_reversed": "voltage rises under load; swap the shunt's wires or the current's sign",
     "profile_mismatch": "the cell does not behave as its profile; check --cell and --rated-ah",
+    "rating_mismatch": "capacity is far from the rating; check --rated-ah, or the cell is spent",
+    "current_offset": "the current sensor does not read 0 at rest; that is being taken off",
+    "rough_voltage": "the voltage is too uncertain for charge and capacity; calibrate the board",
+    "no_current": "no current is measured; the cell is taken to rest unless its voltage moves",
+    "assumed_current": "no current is measured; the figures rest on the stated load",
+    "current_unknown": "a charger or an unstated load is on; state a load with --load-a",
 }
 
 
@@ -48,4 +54,5 @@ class Reading(msgspec.Struct, frozen=True, gc=False):
     rul_cycles: float | None = None
     rul_cycles_low: float | None = None
     rul_cycles_high: float | None = None
+    rul_needs_cycles: int | None = None
     board: BoardState | None = None

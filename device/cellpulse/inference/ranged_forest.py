@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from os import PathLike
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -32,12 +34,18 @@ def ranged(forest: Forest, manifest: Manifest) -> RangedForest:
     return RangedForest(forest.nodes, forest.values, forest.trees, ranges, widths)
 
 
+@lru_cache(maxsize=8)
+def _load_forest(path: Path, _written_ns: int) -> Forest:
+    return Forest.load(path)
+
+
 def load_ranged(
     model: str | PathLike[str], kind: str, inputs: Sequence[str], widths: int
 ) -> RangedForest:
     folder = locate(model)
     manifest = read_manifest(folder, kind, inputs)
-    forest = Forest.load(folder / FOREST_FILE)
+    path = folder / FOREST_FILE
+    forest = _load_forest(path.resolve(), path.stat().st_mtime_ns if path.exists() else 0)
     result = ranged(forest, manifest)
     if (forest.features, result.widths.size) != (len(inputs), widths) or result.widths.min() <= 0:
         raise CellpulseError(f"{folder} is damaged. {remedy(kind)}")
@@ -47,10 +55,10 @@ def load_ranged(
 @kernel
 def ask_trees(forest: RangedForest, row: NDArray[np.float32]) -> tuple[Floats, float]:
     """Each tree's answer and their standard deviation, which is NaN for a row out of range."""
-    answers = tree_answers(forest.nodes, forest.values, forest.trees, row)
     for index in range(row.size):
         if not forest.ranges[0, index] <= row[index] <= forest.ranges[1, index]:
-            return answers, math.nan
+            return np.empty(0), math.nan
+    answers = tree_answers(forest.nodes, forest.values, forest.trees, row)
     mean = square = 0.0
     for answer in answers:
         mean, square = mean + answer / answers.size, square + answer**2 / answers.size

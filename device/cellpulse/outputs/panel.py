@@ -11,7 +11,7 @@ from rich.text import Text
 from cellpulse.board_state import BOARD_WARNINGS, BoardState, explain
 from cellpulse.circuit.model import Circuit
 from cellpulse.estimate.reading import WARNINGS, Reading
-from cellpulse.outputs.wording import capacity_needs, charge_needs, health_needs
+from cellpulse.outputs.wording import capacity_needs, charge_needs, health_needs, life_needs
 
 _BAR_WIDTH = 20
 _STALE_S = 5.0
@@ -78,12 +78,19 @@ def _rows(r: Reading) -> list[tuple[str, Text]]:
     if r.r10_ohm is not None and r.r10_ohm_low is not None and r.r10_ohm_high is not None:
         interval = f"({r.r10_ohm_low * 1000:.4g} to {r.r10_ohm_high * 1000:.4g})"
         resistance = known(f"{r.r10_ohm * 1000:.4g} mΩ", f"{interval}  at 10 s")
+    life = unknown(life_needs(r))
+    if r.rul_cycles == 0:
+        life = known("over", "its health has fallen to the limit")
+    elif r.rul_cycles is not None:
+        interval = f"({r.rul_cycles_low:.0f} to {r.rul_cycles_high:.0f})"
+        life = known(f"{r.rul_cycles:.0f} more cycles", interval)
     last = "" if r.last_discharge_ah is None else f", the latest {r.last_discharge_ah:.3f} Ah"
     rows = [
         ("Sample", Text("   ".join([*sample, clock]))),
         ("Charge", charge),
         ("Capacity", capacity),
         ("Health", health),
+        ("Life", life),
         ("Discharges", Text(f"{r.cycles} seen{last}")),
         ("Resistance", resistance),
     ]

@@ -6,11 +6,18 @@ from collections.abc import Sequence
 
 from cellpulse.board_state import BOARD_WARNINGS
 from cellpulse.estimate.reading import Reading
-from cellpulse.outputs.wording import capacity_needs, charge_needs, health_needs
+from cellpulse.outputs.wording import capacity_needs, charge_needs, health_needs, life_needs
 from cellpulse.ports import open_port
 
 _WIDTH = 79
-_SAID_OTHERWISE = ("simulated", "no_profile", "no_rated_capacity", *BOARD_WARNINGS)
+_SAID_OTHERWISE = (
+    "simulated",
+    "no_profile",
+    "no_rated_capacity",
+    "no_current",
+    "assumed_current",
+    *BOARD_WARNINGS,
+)
 _log = logging.getLogger(__name__)
 
 
@@ -21,26 +28,35 @@ def plain_line(reading: Reading) -> str:
     parts = []
     if r.voltage_v is not None and r.current_a is not None:
         parts.append(f"{r.voltage_v:.3f}V {r.current_a:+.{2 if abs(r.current_a) >= 1 else 3}f}A")
+    elif r.voltage_v is not None:
+        parts.append(f"{r.voltage_v:.3f}V{' assumed-load' * ('assumed_current' in r.warnings)}")
     if r.board is not None and r.board.alarm:
         parts.append(f"!ALARM {r.board.alarm}: remove the cell")
     elif r.board is not None and r.board.latch:
         parts.append(f"[{r.board.latch}]")
     parts += [f"!{code}" for code in r.warnings if code not in _SAID_OTHERWISE]
     if r.soc is None or r.soc_low is None or r.soc_high is None:
-        parts.append(f"soc,cap ? {charge_needs(r)}")
+        parts.append(f"soc{',cap' * (r.capacity_ah is None)} ? {charge_needs(r)}")
     else:
         parts.append(
             f"soc {r.soc * 100:.0f}+-{max(r.soc - r.soc_low, r.soc_high - r.soc, 0.01) * 100:.0f}%"
         )
+    if r.soc is not None or r.capacity_ah is not None:
         parts.append(_capacity(r))
     if r.soh is not None:
         parts.append(f"soh {r.soh:.0%}")
     elif r.capacity_ah is not None:
         parts.append(f"soh {health_needs(r)}")
+    if r.rul_cycles:
+        parts.append(f"life {r.rul_cycles:.0f} ({r.rul_cycles_low:.0f}-{r.rul_cycles_high:.0f})")
+    elif r.rul_cycles == 0:
+        parts.append("life over")
     if r.last_discharge_ah is not None and r.capacity_ah is None:
         parts.append(f"last {r.last_discharge_ah:.4g}Ah")
     if r.r10_ohm is not None:
         parts.append(f"r10 {r.r10_ohm * 1000:.{0 if r.r10_ohm >= 0.1 else 1}f}mOhm")
+    if r.soh is not None and r.rul_cycles is None:
+        parts.append(f"life ? {life_needs(r)}")
     for part in parts:
         if len(line) + len(part) < _WIDTH:
             line += " " + part

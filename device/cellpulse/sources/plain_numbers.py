@@ -6,7 +6,8 @@ import re
 import numpy as np
 
 from cellpulse.samples import AFTER_GAP, Floats, Samples
-from cellpulse.sources.columns import TIME, layout_of_option
+from cellpulse.sources.columns import layout_of_option
+from cellpulse.sources.formats import TEMPERATURE, TIME
 from cellpulse.sources.lines import LineBuffer
 
 _SEPARATOR = re.compile(rb"\s*[,;]\s*|\s+")
@@ -17,7 +18,7 @@ class NumbersDecoder:
     """With no checksum to go by, a line must have exactly the stated columns, or it is dropped."""
 
     def __init__(self, columns: str) -> None:
-        self._layout = layout_of_option(columns, needs_time=False)
+        self._layout = layout_of_option(columns, needs_time=False, needs_current=False)
         self.expects = f"lines of {self._layout.width} numbers. Check --columns"
         self.accepted = self.rejected = self.lost = 0
         self._lines = LineBuffer()
@@ -35,11 +36,14 @@ class NumbersDecoder:
         if TIME not in self._layout.fields:
             since_s = arrival_s if self._arrival_s is None else self._arrival_s
             self._arrival_s = arrival_s
-            return Samples.of(np.linspace(since_s, arrival_s, len(rows) + 1)[1:], *others)
+            time_s = np.linspace(since_s, arrival_s, len(rows) + 1)[1:]
+            return Samples.of(time_s, *others, needs_current=False)
         flags = np.array([self._advance(time_s, k) for k in range(len(rows))])
         kept = flags >= 0
         voltage_v, current_a, temperature_c = (column[kept] for column in others)
-        return Samples.of(time_s[kept], voltage_v, current_a, temperature_c, flags[kept])
+        return Samples.of(
+            time_s[kept], voltage_v, current_a, temperature_c, flags[kept], needs_current=False
+        )
 
     def _numbers(self, line: bytes) -> list[float]:
         fields = _SEPARATOR.split(_LABEL.sub(b"", line).strip().rstrip(b",;"))
@@ -48,7 +52,8 @@ class NumbersDecoder:
         except (ValueError, IndexError):
             row = []
         whole = len(fields) == self._layout.width and b"\0" not in line
-        if row and whole and math.isfinite(sum(row[: 2 + (TIME in self._layout.fields)])):
+        needed = len(row) - (TEMPERATURE in self._layout.fields)
+        if row and whole and math.isfinite(sum(row[:needed])):
             self.accepted += 1
             return row
         self.rejected += bool(line.strip())

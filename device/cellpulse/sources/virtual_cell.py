@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from cellpulse.estimate.cell_model import advance_model, new_model, open_circuit_v
+from cellpulse.estimate.cell_model import advance_model, new_model, next_branch, voltage_parts
 from cellpulse.estimate.limits import limits_of
 from cellpulse.estimate.profile import CircuitTable, Profile
 from cellpulse.estimate.survey import survey
@@ -20,6 +20,7 @@ _RESISTANCE_GROWTH = 1.1
 _NOISE_V, _NOISE_A = 1e-4, 2e-4  # about an ADS1115's
 _TICK_S = 0.1
 _FINE_S, _COARSE_S = 0.02, 1.0  # between samples: around the pulse, and after it
+_ONSET_S = 0.2  # in the first minute of the discharge, which is a step from rest too
 _PULSE_PART_S, _DISCHARGE_PART_S = 3.0, 12.0  # of real time
 
 
@@ -59,7 +60,7 @@ def run_test(cell: Profile, current_a: float, pulse: bool = True) -> Samples:
     """From full: a rest, a 10 s pulse and its relaxation, a discharge to the cut-off, a rest."""
     longest_s = 2 * 3600 * cell.span_ah / -current_a
     stages = [(_FINE_S, 5.0, 0.0), (_FINE_S, 10 * pulse, current_a), (_FINE_S, 45, 0.0)]
-    stages += [(_COARSE_S, 30, 0.0), (_COARSE_S, longest_s, current_a)]
+    stages += [(_COARSE_S, 30, 0.0), (_ONSET_S, 61, current_a), (_COARSE_S, longest_s, current_a)]
     counts = [round(length_s / step_s) for step_s, length_s, _ in stages]
     step_s, _, currents_a = np.repeat(stages, counts, axis=0).T.copy()
     voltage_v = np.empty(step_s.size)
@@ -74,13 +75,14 @@ def _drive(
     model: Record, step_s: Floats, current_a: Floats, cutoff_v: float, voltage_v: Floats
 ) -> int:
     """Fill in the voltage, switching the load off at the cut-off. Returns where that was."""
-    depth, empty_at = 0.0, step_s.size
+    depth, empty_at, model.branch = 0.0, step_s.size, 1.0
     for k in range(step_s.size):
         if k > empty_at:
             current_a[k] = 0.0
-        depth -= current_a[k] * step_s[k] / 3600 / model.span_ah
-        advance_model(model, depth, step_s[k], current_a[k], np.nan)
-        voltage_v[k] = open_circuit_v(model, depth) + model.fast_v + model.slow_v
+        charged = current_a[k] * step_s[k] / 3600 / model.span_ah
+        depth, model.branch = depth - charged, next_branch(model.branch, charged)
+        advance_model(model, step_s[k], current_a[k], np.nan)
+        voltage_v[k] = sum(voltage_parts(model, depth))
         if voltage_v[k] <= cutoff_v:
             empty_at = min(empty_at, k)
     return empty_at

@@ -1,105 +1,137 @@
-"""Partial discharges with their true capacity, as the daemon's feature code sees them."""
+"""Partial discharges and charges with their true capacity, as the daemon's features see them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cellpulse.errors import CellpulseError
+from cellpulse.estimate.charge_curve import (
+    CHARGE_FEATURES,
+    FEWEST_STEPS,
+    fill_charge_features,
+    new_passage,
+    shared_levels,
+)
 from cellpulse.estimate.features import (
     FEATURES,
     FIRST_PROGRESS,
     LAST_PROGRESS,
-    PROGRESS_STEP,
     fill_features,
     new_reference,
 )
-from cellpulse.estimate.forest_evidence import is_alike
+from cellpulse.estimate.forest_evidence import OWN, PROFILE
+from cellpulse.estimate.profile import CURVE_POINTS, Reference
 from cellpulse.estimate.survey import Discharge, survey
-from cellpulse.jit import Record
 from cellpulse.samples import Floats, Samples
-from cellpulse_host.profiling.learn import first_full
+from cellpulse_host.profiling.learn import first_full, settled_reference
 from cellpulse_host.profiling.limits import Stated, early_part, infer_limits
 
 _FEWEST_DISCHARGES = 5
-_OTHER_CELLS_SHARE = 0.05  # of references: a profile is often learned from another cell
 _STRETCH_SPREAD = 0.03  # lost active material, which the measured cells show little of
+_HOLDER_V = 0.02  # what another holder or a worse contact takes off the whole curve
+SIBLING = 2  # beside OWN and PROFILE: a profile that is known to be another cell's
 
 
 class Life(NamedTuple):
     """One cell's full discharges under the conditions of its first."""
 
     discharges: list[Discharge]
-    references: list[Record]
+    references: list[Reference]
+    profile_reference: Reference
 
 
 class Examples(NamedTuple):
     features: NDArray[np.float32]
-    base: Floats  # the ratio that the forest corrects
     ratio: Floats  # true capacity over the reference's
+    whose: NDArray[np.intp]  # the reference was
+    cell: NDArray[np.intp]
+    lender: NDArray[np.intp]  # of the reference
+
+    def where(self, rows: NDArray[np.bool_]) -> "Examples":
+        return Examples._make(column[rows] for column in self)
 
 
 def life_of(log: Samples, stated: Stated) -> Life:
     limits = infer_limits([early_part(log)], stated)
     full = [item for item in survey(log, limits, stated.starts_full).discharges if item.is_full]
-    first = new_reference(first_full(full, limits.full_v, limits.cutoff_v).as_reference())
-    alike = [item for item in full if is_alike(item.state, item.curve, first, item.curve.total_ah)]
+    first = first_full(full, limits.full_v, limits.cutoff_v)
+    alike = [item for item in full if item.is_like(first)]
     if len(alike) < _FEWEST_DISCHARGES:
         raise CellpulseError(
             f"It has {len(alike)} full discharges at one steady current and temperature. "
             f"Give logs of cells as they age, with at least {_FEWEST_DISCHARGES}."
         )
-    return Life(alike, [new_reference(item.as_reference()) for item in alike])
+    return Life(alike, [item.as_reference() for item in alike], settled_reference(first, alike))
 
 
-def training_examples(lives: Sequence[Life], seed: int) -> Examples:
-    """Random points of random discharges. Long lives get more, but not in proportion."""
-    rng, rows = np.random.default_rng(seed), []
-    for life in lives:
-        siblings = [other for other in lives if other is not life and _same_type(life, other)]
-        for _ in range(round(120 * len(life.discharges) ** 0.5)):
-            index, source = int(rng.integers(len(life.discharges))), life
-            # A reference is usually from a cell's first cycles, but a used cell is met later.
-            latest = 3 if rng.random() < 0.6 else min(index + 5, len(life.references))
-            if siblings and rng.random() < _OTHER_CELLS_SHARE:
-                source, latest = siblings[rng.integers(len(siblings))], 3
-            reference = source.references[rng.integers(latest)].copy()
-            if rng.random() < 0.5:
-                reference.capacity_ah *= rng.lognormal(0.0, _STRETCH_SPREAD)
-            discharge = life.discharges[index]
-            ratio = discharge.state.to_cutoff_ah / reference.capacity_ah
-            if FIRST_PROGRESS < ratio < 1.2:
-                progress = rng.uniform(FIRST_PROGRESS, min(ratio, LAST_PROGRESS))
-                rows.append(_example(discharge, reference, progress))
-    return _stack(rows)
+class _Pair(NamedTuple):
+    discharge: Discharge
+    reference: Reference
+    labels: tuple[int, int, int]  # whose, cell and lender
 
 
-def examples_at(life: Life, share: float) -> Examples | None:
-    """As the daemon meets them: each later discharge, at a share of its length."""
-    rows = []
-    for discharge in life.discharges[1:]:
-        ratio = discharge.state.to_cutoff_ah / life.references[0].capacity_ah
-        progress = min(share * ratio // PROGRESS_STEP * PROGRESS_STEP, LAST_PROGRESS)
-        if progress >= FIRST_PROGRESS:
-            rows.append(_example(discharge, life.references[0], progress))
-    return _stack(rows) if rows else None
+def _pairs(lives: Sequence[Life], density: float, rng: np.random.Generator) -> Iterator[_Pair]:
+    """Random cycles with references as the daemon meets them. Long lives get somewhat more."""
+    for cell, life in enumerate(lives):
+        siblings = [k for k, other in enumerate(lives) if k != cell and _same_type(life, other)]
+        # Most decisions are made of cells that are far from dead.
+        health = np.array([each.capacity_ah for each in life.references])
+        odds = np.where(health > 0.7 * life.profile_reference.capacity_ah, 1.0, 0.3)
+        count = round(density * len(life.discharges) ** 0.4)
+        for index in rng.choice(odds.size, count, p=odds / odds.sum()).tolist():
+            draw, whose, lender, reference = rng.random(), PROFILE, cell, life.profile_reference
+            if draw < 0.25 and siblings:
+                whose, lender = SIBLING, siblings[rng.integers(len(siblings))]
+                reference = lives[lender].profile_reference
+            elif draw > 0.7 and index:
+                back = int(np.exp(rng.uniform(0, np.log(index + 1))))
+                whose, reference = OWN, life.references[max(index - back, 0)]
+            yield _Pair(life.discharges[index], reference, (whose, cell, lender))
 
 
 def _same_type(life: Life, other: Life) -> bool:
-    first, reference = life.discharges[0], other.references[0]
-    near = abs(first.state.to_cutoff_ah / reference.capacity_ah - 1) < 0.15
-    return bool(near and is_alike(first.state, first.curve, reference, first.curve.total_ah))
+    sizes = life.profile_reference.capacity_ah / other.profile_reference.capacity_ah
+    return abs(np.log(sizes)) < 0.15 and life.discharges[0].is_like(other.discharges[0])
 
 
-_Row = tuple[NDArray[np.float32], float, float]
-
-
-def _example(discharge: Discharge, reference: Record, progress: float) -> _Row:
-    features = np.empty(len(FEATURES), np.float32)
-    base = fill_features(discharge.curve, reference, progress, features)
-    return features, base, discharge.state.to_cutoff_ah / reference.capacity_ah
-
-
-def _stack(rows: list[_Row]) -> Examples:
+def discharge_examples(lives: Sequence[Life], seed: int, varied: bool) -> Examples:
+    """With `varied`, some references are stretched or shifted, as other cells and rigs would be."""
+    rng, rows = np.random.default_rng(seed), []
+    for discharge, stored, labels in _pairs(lives, 420 if varied else 60, rng):
+        reference = new_reference(stored)
+        if varied and rng.random() < 0.2:
+            reference.capacity_ah *= rng.lognormal(0.0, _STRETCH_SPREAD)
+        if varied and rng.random() < 0.15:
+            reference.integral_v += np.linspace(0, rng.normal(0, _HOLDER_V), CURVE_POINTS + 1)
+        ratio = discharge.state.to_cutoff_ah / reference.capacity_ah
+        if FIRST_PROGRESS < ratio < 1.3:
+            progress = rng.triangular(FIRST_PROGRESS - 0.3, 0.5, 1.3)
+            if FIRST_PROGRESS <= progress <= min(ratio, LAST_PROGRESS):
+                features = np.empty(len(FEATURES), np.float32)
+                fill_features(discharge.curve, reference, progress, (0.0, 0.0), features)
+                rows.append((features, ratio, *labels))
     return Examples(*map(np.array, zip(*rows, strict=True)))
+
+
+def charge_examples(lives: Sequence[Life], seed: int, varied: bool) -> Examples | None:
+    """Random stretches of each charge, with the capacity of the discharge after it."""
+    rng, rows = np.random.default_rng(seed), []
+    for discharge, stored, labels in _pairs(lives, 150 if varied else 40, rng):
+        reference = new_passage(stored)
+        lowest, highest = shared_levels(discharge.charge, reference)
+        if highest - lowest < FEWEST_STEPS:
+            continue
+        if rng.random() < 0.5:
+            lowest = int(rng.integers(lowest, highest - FEWEST_STEPS + 1))
+        if rng.random() < 0.5:
+            highest = int(rng.integers(lowest + FEWEST_STEPS, highest + 1))
+        if varied and rng.random() < 0.3:
+            stretch = rng.lognormal(0.0, _STRETCH_SPREAD)
+            reference.at_ah *= stretch
+            reference.capacity_ah *= stretch
+        features = np.empty(len(CHARGE_FEATURES), np.float32)
+        fill_charge_features(discharge.charge, reference, lowest, highest, features)
+        rows.append((features, discharge.state.to_cutoff_ah / reference.capacity_ah, *labels))
+    return Examples(*map(np.array, zip(*rows, strict=True))) if rows else None

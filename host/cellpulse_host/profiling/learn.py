@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from cellpulse.errors import CellpulseError
-from cellpulse.estimate.profile import Profile
+from cellpulse.estimate.cell_model import new_model, steady_ohms
+from cellpulse.estimate.profile import Profile, Reference
 from cellpulse.estimate.survey import Discharge, survey
 from cellpulse.samples import Samples
 from cellpulse_host.profiling.limits import FULL_REST_MARGIN_V, Stated, early_part, infer_limits
 from cellpulse_host.profiling.regression import ALPHA, fit_model
 from cellpulse_host.profiling.stretches import Stretch, stretches
 
-_LEAST_VOLTAGE_ERROR_V = 0.012  # hysteresis and ageing, which no fit to early cycles shows
+_LEAST_VOLTAGE_ERROR_V = 0.012  # what no fit to a few cycles shows
 
 
 def learn_profile(
@@ -22,7 +24,9 @@ def learn_profile(
     limits = infer_limits(logs, stated)
     surveys = [survey(log, limits, stated.starts_full) for log in logs]
     full = [item for found in surveys for item in found.discharges if item.is_full]
-    reference = first_full(full, limits.full_v, limits.cutoff_v).as_reference()
+    first = first_full(full, limits.full_v, limits.cutoff_v)
+    [its_log] = [found for found in surveys if any(item is first for item in found.discharges)]
+    reference = settled_reference(first, its_log.discharges)
     if rated_ah is not None and not 0.2 < reference.capacity_ah / rated_ah < 2:
         raise CellpulseError(
             f"The cell gave {reference.capacity_ah:.4g} Ah, but is said to be rated {rated_ah:g} "
@@ -46,7 +50,7 @@ def learn_profile(
     ]
     if placed:
         fit = fit_model(anchored + placed, span_ah, top_v)
-    return Profile(
+    profile = Profile(
         name=name,
         source=source,
         rated_ah=rated_ah,
@@ -60,7 +64,23 @@ def learn_profile(
         voltage_error_v=round(float(np.hypot(fit.rmse_v, _LEAST_VOLTAGE_ERROR_V)), 4),
         reference=reference,
         ocv_v=fit.ocv_v,
+        hysteresis_v=fit.hysteresis_v,
         circuits=fit.circuits,
+    )
+    ohms = steady_ohms(new_model(profile), 0.3)
+    return replace(profile, reference=settled_reference(first, its_log.discharges, ohms))
+
+
+def settled_reference(
+    first: Discharge, discharges: Sequence[Discharge], ohms: tuple[float, float] = (0.0, 0.0)
+) -> Reference:
+    """The mean of the next two like the first, if any: a cell's first cycle is often an odd one."""
+    later = [item for item in discharges if item.stop > first.stop and item.is_like(first)]
+    references = [item.as_reference(ohms) for item in later[:2] or [first]]
+    return replace(
+        references[-1],
+        capacity_ah=round(float(np.mean([each.capacity_ah for each in references])), 6),
+        voltage_v=np.mean([each.voltage_v for each in references], axis=0).round(5).tolist(),
     )
 
 

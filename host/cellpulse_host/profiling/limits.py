@@ -9,7 +9,7 @@ import numpy as np
 
 from cellpulse.errors import CellpulseError
 from cellpulse.estimate.counter import SKIPPED
-from cellpulse.estimate.limits import new_limits
+from cellpulse.estimate.limits import LFP_BELOW_V, new_limits
 from cellpulse.estimate.survey import Discharge, survey
 from cellpulse.jit import Record
 from cellpulse.samples import Samples
@@ -68,7 +68,7 @@ def infer_limits(logs: Sequence[Samples], stated: Stated) -> Record:
     ends = [(log, last) for (log, _), (_, last) in zip(deep, spans, strict=True)]
     cutoff_v = stated.cutoff_v or _cutoff_v(ends, full_v)
     full_rest_v = round(min(top_rest_v, full_v) - FULL_REST_MARGIN_V, 3)
-    if full_v < 3.8:  # LFP: a full cell relaxes almost to the plateau, which a half-full one is on
+    if full_v < LFP_BELOW_V:  # a full cell relaxes almost to the plateau of a half-full one
         full_rest_v = min(full_v, 3.38)
     if cutoff_v >= full_rest_v:
         raise CellpulseError(f"The cut-off, {cutoff_v} V, must be well below full, {full_v} V.")

@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 from scipy.integrate import quad
 
 from cellpulse import CellpulseError, forecast_life
+from cellpulse.estimate.life import load_life_model
 from cellpulse.estimate.life_features import part_means
+from cellpulse.estimate.life_history import HISTORY, note_capacity
+from cellpulse.jit import new_record
 
 CYCLE = np.arange(1.0, 801)
 FADES = {  # each reaches 1.6 Ah at cycle 800
@@ -99,3 +102,13 @@ def test_part_means_are_integrals_of_the_joined_points(seed):
         for a, b in zip(edges, edges[1:], strict=False)
     ]
     assert part_means(cycle, capacity_ah, 4) == pytest.approx(exact)
+
+
+def test_a_live_history_longer_than_its_memory_forecasts_as_the_whole_would():
+    cycle = np.arange(1, 2001)
+    capacity_ah = 2 - 0.2 * cycle / 2600 - 0.2 * (cycle / 2600) ** 4
+    history, forest = new_record(HISTORY, end_ah=1.6), load_life_model("life")
+    for point in zip(cycle.tolist(), capacity_ah.tolist(), strict=True):
+        note_capacity(history, forest, *point)
+    assert history.points < cycle.size / 2
+    assert history.left[0] == pytest.approx(forecast_life(cycle, capacity_ah, 1.6).value, rel=0.1)

@@ -55,13 +55,13 @@ def test_without_a_profile_only_what_was_measured_is_shown():
 def test_a_discharge_that_did_not_start_full_gives_at_least(profile):
     bench = Bench(depth=0.3).rest().discharge().rest()
     reading = last(bench, profile)
-    assert reading.capacity_ah is None
+    assert reading.capacity_source != "measured"
     assert reading.capacity_at_least_ah == pytest.approx(bench.given_ah, rel=0.003)
 
 
 def test_a_charge_that_stops_before_its_taper_is_not_full(profile):
     bench = Bench(depth=0.98).rest().charge(limit_a=2.0, stop_a=1.9).rest().discharge().rest()
-    assert last(bench, profile).capacity_source is None
+    assert last(bench, profile).capacity_source != "measured"
 
 
 def test_a_log_that_begins_under_load_needs_to_be_told_that_it_is_full(profile):
