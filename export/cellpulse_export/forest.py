@@ -1,5 +1,6 @@
 """scikit-learn's trees as the device's flat arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,13 @@ def pack_forest(model: Any) -> Forest:
             "ExtraTreesRegressor or DecisionTreeRegressor."
         )
     trees = [estimator.tree_ for estimator in getattr(model, "estimators_", [model])]
+    return pack_trees(trees, model.n_features_in_)
+
+
+def pack_trees(trees: Sequence[Any], features: int) -> Forest:
+    """Each has the arrays of scikit-learn's `tree_`, with every parent before its children."""
     nodes = np.zeros(sum(tree.node_count for tree in trees), NODE)
-    values = np.zeros((nodes.size, model.n_outputs_), np.float32)
+    values = np.zeros((nodes.size, trees[0].value.shape[1]), np.float32)
     free = len(trees)
     for root, tree in enumerate(trees):
         split = tree.children_left >= 0
@@ -36,4 +42,4 @@ def pack_forest(model: Any) -> Forest:
         nodes["feature"][place] = np.where(split, tree.feature, 0)
         nodes["left"][place] = np.where(split, place[tree.children_left], place)
         values[place[~split]] = tree.value[~split, :, 0]
-    return Forest(nodes, values, len(trees), model.n_features_in_)
+    return Forest(nodes, values, len(trees), features)

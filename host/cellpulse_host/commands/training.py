@@ -12,7 +12,7 @@ from cellpulse.errors import CellpulseError
 if TYPE_CHECKING:
     from cellpulse.inference.bundle import Manifest
 
-Train = Callable[[argparse.Namespace], "Manifest"]
+Train = Callable[[argparse.Namespace], "Manifest | str"]  # or else, how it scored in words
 
 
 def add_training_options(parser: argparse.ArgumentParser, train: Train) -> None:
@@ -41,5 +41,8 @@ def _run(train: Train, options: argparse.Namespace) -> None:
         raise CellpulseError(
             f"Training needs {error.name}. In the project's folder, run: pip install '.[host]'"
         ) from None
+    if isinstance(manifest, str):
+        print(f"Wrote {options.output}. {manifest}")
+        return
     scores = ", ".join(f"{name} {value:g}" for name, value in manifest.scores.items())
     print(f"Wrote {options.output}. On unseen data: {scores or 'no score, which takes two cells'}.")

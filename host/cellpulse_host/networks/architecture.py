@@ -15,7 +15,7 @@ class Architecture:
     channels: tuple[int, ...] = ()  # for each convolution
     kernels: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()  # if none are given, each convolution is max-pooled by 2
-    recurrent: Literal["gru", "lstm"] | None = None
+    recurrent: Literal["rnn", "gru", "lstm"] | None = None
     hidden: int = 0
     bidirectional: bool = False
     dense: int = 0
@@ -67,7 +67,7 @@ class SequenceNetwork(nn.Module):
 
         self.recurrent = None
         if design.recurrent:
-            cell = nn.GRU if design.recurrent == "gru" else nn.LSTM
+            cell = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}[design.recurrent]
             self.recurrent = cell(width, design.hidden, bidirectional=design.bidirectional)
             width = design.hidden * (1 + design.bidirectional)
         else:

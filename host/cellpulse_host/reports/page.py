@@ -1,16 +1,12 @@
 """The findings as one HTML page that needs nothing else."""
 
-import base64
-import io
-from importlib.resources import files
-
-import jinja2
-from matplotlib.figure import Figure
+from pathlib import Path
 
 from cellpulse.circuit.model import PARAMETERS
 from cellpulse.circuit.pulses import PulseFit
 from cellpulse_host.reports import plots
 from cellpulse_host.reports.findings import Findings, conditions, evenly, verdict
+from cellpulse_host.reports.html import image, render_page
 
 _PULSES_LISTED = 12
 
@@ -25,27 +21,20 @@ def render(findings: Findings) -> tuple[str, str]:
         "pulses": plots.pulses(findings),
         "trace": plots.trace(findings.samples),
     }
-    source = files(__package__).joinpath("page.html").read_text("utf-8")
-    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     sentence, fits = verdict(findings, life), findings.pulses
     first_s = findings.samples.time_s[0] if findings.samples else 0.0
-    return sentence, template.render(
+    return sentence, render_page(
+        Path(__file__).with_name("page.html"),
         name=findings.name,
         verdict=sentence,
         conditions=conditions(history),
         forecast=life is not None and life.high >= 1,
         resistance_s=history.resistance_s,
-        images={name: figure and _image(figure) for name, figure in figures.items()},
+        images={name: figure and image(figure) for name, figure in figures.items()},
         pulse_count=len(fits),
         pulses=[_pulse_row(fits[k], first_s) for k in evenly(len(fits), _PULSES_LISTED)],
         notes=[*findings.notes, *filter(None, [history.quarrel]), *history.notes],
     )
-
-
-def _image(figure: Figure) -> str:
-    picture = io.BytesIO()
-    figure.savefig(picture, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
 
 
 def _pulse_row(fit: PulseFit, first_s: float) -> list[str]:

@@ -1,0 +1,1 @@
+"""Running a model that `cellpulse train table` made. Training imports the same code."""

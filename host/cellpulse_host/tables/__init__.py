@@ -1,0 +1,1 @@
+"""The workbench behind `cellpulse train table` and `cellpulse predict`."""

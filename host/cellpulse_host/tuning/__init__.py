@@ -1,0 +1,1 @@
+"""Searching for settings, and spreading work over cores or a cluster."""
