@@ -21,12 +21,17 @@ check: .venv/installed
 TOOLCHAIN := arduino-builder arduino-core-avr simavr libsimavr-dev libelf-dev avrdude gcc libc6-dev
 # What the daemon's outputs are tested against. promtool comes with prometheus.
 TOOLCHAIN += mosquitto openssl prometheus chromium systemd
+# A Cortex-M4F for exported models.
+TOOLCHAIN += gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo -n)
 
-toolchain:
+toolchain: .venv/installed
 	@dpkg -s $(TOOLCHAIN) >/dev/null 2>&1 \
 	  || { $(SUDO) apt-get update && $(SUDO) apt-get install -y --no-install-recommends $(TOOLCHAIN); } \
-	  || echo "For the firmware's tests, run: sudo apt-get install $(TOOLCHAIN)"
+	  || echo "For the tests that need them, run: sudo apt-get install $(TOOLCHAIN)"
+	@ls -d .venv/python36 $${PYENV_ROOT:-$$HOME/.pyenv}/versions/3.6* 2>/dev/null | grep -q . \
+	  || micromamba create --quiet --yes --prefix $(CURDIR)/.venv/python36 -c conda-forge python=3.6 \
+	  || echo "For the TensorRT worker's tests, install Python 3.6 with pyenv"
 
 firmware: toolchain .venv/installed
 	$(BIN)/python -m cellpulse_firmware.build

@@ -17,8 +17,8 @@ from cellpulse.samples import Floats
 BINS = 32
 INPUTS = ("load_response", "load_coverage", "relaxation_response", "relaxation_coverage")
 OUTPUTS = ("log_r0_share", "log_r1_share", "log_arc_time_share", "alpha", "log_warburg_share")
-_LOAD_EDGES = np.r_[0.0, np.geomspace(1e-3, 1.0, BINS)]
-_RELAXATION_EDGES = np.r_[0.0, np.geomspace(1e-3, 4.0, BINS)]
+LOAD_EDGES = np.r_[0.0, np.geomspace(1e-3, 1.0, BINS)]
+RELAXATION_EDGES = np.r_[0.0, np.geomspace(1e-3, 4.0, BINS)]
 
 
 def encode_pulse(window: Window) -> NDArray[np.float32]:
@@ -26,9 +26,24 @@ def encode_pulse(window: Window) -> NDArray[np.float32]:
     step_s, _, voltage_v, start, stop, *_ = window
     scales = window.load_s, window.end_ohm * window.level_a
     inputs = np.zeros((len(INPUTS), BINS), np.float32)
-    _bin(step_s[start:stop], voltage_v[start:stop], *scales, _LOAD_EDGES, inputs[:2])
-    _bin(step_s[stop:], voltage_v[stop:], *scales, _RELAXATION_EDGES, inputs[2:])
+    _bin(step_s[start:stop], voltage_v[start:stop], *scales, LOAD_EDGES, inputs[:2])
+    _bin(step_s[stop:], voltage_v[stop:], *scales, RELAXATION_EDGES, inputs[2:])
     return inputs
+
+
+def plain_inputs() -> list[NDArray[np.float32]]:
+    """A few well-sampled pulses of an RC pair and diffusion, for trying a runtime on."""
+    found = []
+    for arc_time in (0.01, 0.03, 0.1):
+
+        def step(time: Floats, arc_time: float = arc_time) -> Floats:
+            response: Floats = 0.55 - 0.25 * np.expm1(-time / arc_time) + 0.2 * np.sqrt(time)
+            return response
+
+        after, covered = RELAXATION_EDGES[1:], np.ones(BINS)
+        rows = [step(LOAD_EDGES[1:]), covered, step(after + 1) - step(after), covered]
+        found.append(np.array(rows, np.float32))
+    return found
 
 
 def encode_circuit(circuit: Circuit, window: Window) -> list[float]:

@@ -8,13 +8,14 @@ from typing import NamedTuple
 from numpy.typing import ArrayLike
 
 from cellpulse.circuit.detect import Pulse, find_pulses
-from cellpulse.circuit.encoding import INPUTS, decode_circuit, encode_pulse
+from cellpulse.circuit.encoding import INPUTS, decode_circuit, encode_pulse, plain_inputs
 from cellpulse.circuit.model import PARAMETERS, Circuit
 from cellpulse.circuit.refine import solve
 from cellpulse.circuit.uncertainty import is_poor_fit, standard_errors, undetermined
 from cellpulse.circuit.window import Window, prepare
 from cellpulse.errors import CellpulseError
-from cellpulse.inference.network import Network, load_network
+from cellpulse.inference.bundle import locate
+from cellpulse.inference.network import Predict, load_network
 from cellpulse.samples import Floats, Samples
 
 
@@ -40,12 +41,17 @@ class FittedPulse(NamedTuple):
     residual_v: Floats  # measured less fitted, for each of the window's samples
 
 
-def load_pulse_network(model: str | PathLike[str]) -> Network:
-    return load_network(model, "pulse", INPUTS)
+def load_pulse_network(model: str | PathLike[str], runtime: str = "onnx") -> Predict:
+    network = load_network(model, "pulse", INPUTS)
+    if runtime == "onnx":
+        return network
+    from cellpulse.inference.runtimes import start_runtime
+
+    return start_runtime(runtime, locate(model), network, plain_inputs())
 
 
 def fit_with_trace(
-    pulse: Pulse, network: Network, refine: bool = True, ocv_slope_v_per_ah: float | None = None
+    pulse: Pulse, network: Predict, refine: bool = True, ocv_slope_v_per_ah: float | None = None
 ) -> FittedPulse | None:
     """None if the voltage's answer to the step is lost in its noise."""
     window = prepare(pulse)
@@ -75,7 +81,7 @@ def fit_with_trace(
 
 
 def fit_pulse(
-    pulse: Pulse, network: Network, refine: bool = True, ocv_slope_v_per_ah: float | None = None
+    pulse: Pulse, network: Predict, refine: bool = True, ocv_slope_v_per_ah: float | None = None
 ) -> PulseFit | None:
     fitted = fit_with_trace(pulse, network, refine, ocv_slope_v_per_ah)
     return None if fitted is None else fitted.fit

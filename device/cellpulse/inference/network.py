@@ -1,6 +1,6 @@
 """Running a bundle's network in onnxruntime."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from cellpulse.errors import CellpulseError
 from cellpulse.inference.bundle import NETWORK_FILE, locate, read_manifest, remedy
 
+Inputs = NDArray[np.float32]
+Predict = Callable[[Inputs], list[float]]
+
 
 class Network:
     """One input in, one vector out, on the calling thread alone."""
@@ -22,7 +25,7 @@ class Network:
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(onnx_model, options, ["CPUExecutionProvider"])
 
-    def __call__(self, inputs: NDArray[np.float32]) -> list[float]:
+    def __call__(self, inputs: Inputs) -> list[float]:
         outputs: list[float] = self._session.run(["y"], {"x": inputs[None]})[0][0].tolist()
         return outputs
 
