@@ -18,6 +18,7 @@ from cellpulse.errors import CellpulseError
 from cellpulse_firmware import BAUD
 
 if TYPE_CHECKING:
+    from cellpulse.cycles.live import LiveModel
     from cellpulse.estimate.monitor import Monitor
     from cellpulse.estimate.profile import Profile
     from cellpulse.estimate.reading import Reading
@@ -63,12 +64,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--pulse-model", default="pulse", metavar="BUNDLE", help="in place of the shipped one")
     add("--capacity-model", default="capacity", metavar="BUNDLE", help="likewise")
     add("--life-model", default="life", metavar="BUNDLE", help="likewise")
+    add("--runtime", choices=["onnx", "tensorrt", "tflite"], default="onnx", help="of the network")
+    add("--model", type=Path, metavar="BUNDLE", help="your own, from `cellpulse train table`")
+    add("--new-cell", action="store_true", help="for --model: the first cycle seen is its first")
     options = parser.parse_args(argv)
     check_load_options(parser, options)
     if options.demo and options.columns is not None:
         parser.error("--columns describes a port or a log, not --demo")
-    if options.cutoff_v and options.cell is None and not options.demo:
-        parser.error("--cutoff-v needs --cell")
+    if (options.cutoff_v or options.model) and options.cell is None and not options.demo:
+        parser.error("--cutoff-v and --model need --cell")
     # Nothing here gains from BLAS threads, and they spin while the daemon waits.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()  # until the imports are done, which it would slow by a fifth
@@ -95,30 +99,42 @@ def _monitor(options: argparse.Namespace) -> None:
             pulse_model=options.pulse_model,
             capacity_model=options.capacity_model,
             life_model=options.life_model,
+            runtime=options.runtime,
         )
+        own = None
+        if options.model and profile:
+            from cellpulse.cycles.live import LiveModel
+
+            own = LiveModel(options.model, profile, options.starts_full, options.new_cell)
         gc.freeze()
         gc.enable()
         if FIRST_RUN and sys.stderr.isatty():
             _log.info("The first start compiles the kernels, which takes a little while.")
-        for readings in _readings(monitor, blocks):
+        for readings in _readings(monitor, blocks, own):
             for output in outputs if readings else ():
                 output.write(readings)
 
 
-def _readings(monitor: "Monitor", blocks: Iterable["Samples"]) -> Iterator[list["Reading"]]:
+def _readings(
+    monitor: "Monitor", blocks: Iterable["Samples"], own: "LiveModel | None"
+) -> Iterator[list["Reading"]]:
     from cellpulse.board.source import BoardSource
 
     board = blocks if isinstance(blocks, BoardSource) else None
-    annotate = board.annotate if board else list
+
+    def annotate(block: "Samples | None", readings: list["Reading"]) -> list["Reading"]:
+        readings = board.annotate(readings) if board else readings
+        return own.annotate(block, readings) if own else readings
+
     try:
         for block in blocks:
             if board:
                 monitor.set_accuracy(board.accuracy)
-            yield annotate(monitor.feed(block))
+            yield annotate(block, monitor.feed(block))
     except CellpulseError:
-        yield annotate(monitor.finish())  # after a pulled cable, what was counted still holds
+        yield annotate(None, monitor.finish())  # after a pulled cable, what was counted still holds
         raise
-    yield annotate(monitor.finish())
+    yield annotate(None, monitor.finish())
 
 
 def _source(

@@ -7,13 +7,24 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cellpulse.command_line import Parser, run_command
-from cellpulse_host.commands import board, convert, grade, profile, pulse, report, train
+from cellpulse_host.commands import (
+    board,
+    convert,
+    cycles,
+    export,
+    grade,
+    predict,
+    profile,
+    pulse,
+    report,
+    train,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="cellpulse", description="Set up a board, read logs and train models.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (board, convert, grade, profile, pulse, report, train):
+    for module in (board, convert, cycles, export, grade, predict, profile, pulse, report, train):
         module.register(commands.add_parser)
     words = list(sys.argv[1:] if argv is None else argv)
     options = parser.parse_args(words)

@@ -52,6 +52,7 @@ class Monitor:
         pulse_model: str | PathLike[str] = "pulse",
         capacity_model: str | PathLike[str] = "capacity",
         life_model: str | PathLike[str] = "life",
+        runtime: str = "onnx",
     ) -> None:
         """A reading is made at the first sample, and then every `every_s` of the cell's time.
 
@@ -86,7 +87,7 @@ class Monitor:
         cell.offset.quiet_a = cell.offset.previous_a = cell.offset.closure_a = math.nan
         meet_new_cell(cell)
         self._forests = load_capacity_model(capacity_model), load_life_model(life_model)
-        self._network = load_pulse_network(pulse_model)
+        self._network = load_pulse_network(pulse_model, runtime)
         self._finder = PulseFinder()
         self._pulse: PulseFit | None = None
         self._r10_ohm: tuple[float | None, ...] = _NO_RESISTANCE

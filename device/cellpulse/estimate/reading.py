@@ -23,6 +23,15 @@ WARNINGS = {
 }
 
 
+class ModelOutput(msgspec.Struct, frozen=True):
+    """What a user's own model, given with --model, makes of the latest full cycle."""
+
+    name: str
+    value: float | None
+    low: float | None
+    high: float | None
+
+
 class Reading(msgspec.Struct, frozen=True, gc=False):
     """A value that the data do not support is None. `_low` to `_high` is a 90 % interval."""
 
@@ -56,3 +65,4 @@ class Reading(msgspec.Struct, frozen=True, gc=False):
     rul_cycles_high: float | None = None
     rul_needs_cycles: int | None = None
     board: BoardState | None = None
+    model: ModelOutput | None = None

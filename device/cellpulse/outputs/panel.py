@@ -96,6 +96,12 @@ def _rows(r: Reading) -> list[tuple[str, Text]]:
     ]
     if r.circuit is not None:
         rows.append(("Circuit", _circuit(r.circuit, r.circuit_undetermined)))
+    if r.model is not None:
+        own = unknown("needs a full cycle like those that it learned from")
+        if r.model.value is not None:
+            interval = f"({r.model.low:.4g} to {r.model.high:.4g})  {r.model.name}"
+            own = known(f"{r.model.value:.4g}", interval)
+        rows.append(("Your model", own))
     if r.board is not None:
         rows += _board(r.board)
     notes = WARNINGS | BOARD_WARNINGS

@@ -35,6 +35,8 @@ def plain_line(reading: Reading) -> str:
     elif r.board is not None and r.board.latch:
         parts.append(f"[{r.board.latch}]")
     parts += [f"!{code}" for code in r.warnings if code not in _SAID_OTHERWISE]
+    if r.model is not None and r.model.value is not None:
+        parts.append(f"model {r.model.value:.4g} ({r.model.low:.4g}-{r.model.high:.4g})")
     if r.soc is None or r.soc_low is None or r.soc_high is None:
         parts.append(f"soc{',cap' * (r.capacity_ah is None)} ? {charge_needs(r)}")
     else:
