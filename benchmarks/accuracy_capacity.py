@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import measured
+from benchmarks.accuracy_charge import DRIVES, profile_without
 from benchmarks.replays import (
     interval_scores,
     last_reading,
@@ -154,7 +155,6 @@ def partial_cycles():
                     found = estimates(cell, profile, part, folder)
                     parts.append(found.assign(**labels, kind=kind, cell=cell))
     found = pd.concat(parts, ignore_index=True)
-    found.to_pickle("/tmp/w/estimate/found.pk")
     keys = ["split", "log", "profile"]
     own = found.query("split == 'cell' and log == 'half_discharge' and profile == 'own'")
     for title, table, by in (
@@ -189,8 +189,6 @@ def voltage_only():
 
 def other_loads():
     """Real discharges that are far from the reference, which here is the C/20 test."""
-    from benchmarks.accuracy_charge import DRIVES, profile_without
-
     tests = {name: (test, profile_without(name)) for name, test in list(DRIVES.items())[:-1]}
     rows = []
     for name, (test, profile) in tests.items():
