@@ -1,7 +1,7 @@
 """Samples in, readings out. The monitor owns no port, file or clock."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
 from os import PathLike
@@ -10,7 +10,7 @@ import numpy as np
 
 from cellpulse.accuracy import Accuracy
 from cellpulse.circuit.detect import Pulse, PulseFinder
-from cellpulse.circuit.pulses import PulseFit, fit_pulse, load_pulse_network
+from cellpulse.circuit.pulses import FittedPulse, PulseFit, fit_with_trace, load_pulse_network
 from cellpulse.errors import CellpulseError
 from cellpulse.estimate.capacity import new_capacity
 from cellpulse.estimate.cell_model import adopt_circuit, new_model
@@ -20,6 +20,7 @@ from cellpulse.estimate.features import new_reference
 from cellpulse.estimate.forest_evidence import load_capacity_model
 from cellpulse.estimate.level_filter import DIFFUSION, RESISTANCE, set_state
 from cellpulse.estimate.life import load_life_model
+from cellpulse.estimate.life_history import note_capacity
 from cellpulse.estimate.limits import limits_of
 from cellpulse.estimate.load_finder import ASSUMED_SHARE, fill_current, new_load
 from cellpulse.estimate.loop import CELL, meet_new_cell, run
@@ -28,7 +29,7 @@ from cellpulse.estimate.profile import Profile
 from cellpulse.estimate.reading import Reading
 from cellpulse.estimate.report import ROW_WIDTH, to_readings
 from cellpulse.estimate.warnings import NO_PROFILE, NO_RATING, SIMULATED
-from cellpulse.jit import new_record
+from cellpulse.jit import Record, new_record
 from cellpulse.samples import Samples
 
 _NO_SAMPLES = Samples.of([], [], [])
@@ -95,6 +96,39 @@ class Monitor:
         self._rows = np.empty((4096, ROW_WIDTH))
         self._latest_s = -math.inf
         self._cell_number = 0
+        self.on_pulse: Callable[[FittedPulse, tuple[float | None, ...]], None] | None = None
+        """Is told of each pulse, and of the resistance with its interval."""
+
+    @property
+    def cell(self) -> Record:
+        """The estimators' state. Its layout is not a public interface."""
+        return self._cell
+
+    def resume(
+        self,
+        time_s: float,
+        pulse: PulseFit | None,
+        r10_ohm: tuple[float | None, ...],
+        recent: Samples = _NO_SAMPLES,
+    ) -> None:
+        """Go on from a `cell` that was set from outside. `recent` may hold a pulse under way."""
+        cell, history = self._cell, self._cell.history
+        self._latest_s, self._pulse, self._r10_ohm = time_s, pulse, r10_ohm
+        self._cell_number, self._finder = cell.changes, PulseFinder()
+        self._finder.feed(recent)
+        cell.due_s = min(cell.due_s, time_s + cell.every_s)
+        history.left = math.nan
+        if last := history.points:  # the end of life may have been moved
+            cycle, capacity_ah = history.cycle[last - 1], history.capacity_ah[last - 1]
+            note_capacity(history, self._forests[1], int(cycle), capacity_ah)
+        self._allow_for_errors()
+
+    def peek(self) -> Reading:
+        """The reading at the latest sample, whether or not one is due."""
+        copy = self._cell.base.copy()[0]
+        copy.unread, copy.discharge.unreported, copy.capacity.fresh = True, False, False
+        run(copy, *self._forests, _NO_SAMPLES.arrays, True, self._rows)
+        return to_readings(self._rows[:1], self._r10_ohm, self._pulse)[0]
 
     def set_accuracy(self, accuracy: Accuracy) -> None:
         """Allow for the sensors' errors in the intervals from here on."""
@@ -171,8 +205,10 @@ class Monitor:
             block = block[used:]
 
     def _take_pulse(self, pulse: Pulse) -> None:
-        fit = fit_pulse(pulse, self._network)
-        if fit is None or (fit.r10_ohm is None and len(fit.undetermined) == len(fit.stderr)):
+        if (fitted := fit_with_trace(pulse, self._network)) is None:
+            return
+        fit = fitted.fit
+        if fit.r10_ohm is None and len(fit.undetermined) == len(fit.stderr):
             return
         self._pulse = fit
         if fit.r10_ohm is not None and fit.r10_stderr_ohm is not None:
@@ -180,6 +216,8 @@ class Monitor:
                 fit.r10_ohm, fit.r10_stderr_ohm, abs(fit.current_a)
             )
             self._r10_ohm = (fit.r10_ohm, *ends)
+        if self.on_pulse is not None:
+            self.on_pulse(fitted, self._r10_ohm)
         cell, level = self._cell, self._cell.level
         if fit.undetermined or not level.started or (level.trust > 0.05 and not cell.model.generic):
             return

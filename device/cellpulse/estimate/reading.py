@@ -22,6 +22,11 @@ WARNINGS = {
     "current_unknown": "a charger or an unstated load is on; state a load with --load-a",
 }
 
+KEEPER_WARNINGS = {
+    "maybe_swapped": "the voltage moved while nobody watched, so this may be another cell; "
+    "the next capacity will tell",
+}
+
 
 class ModelOutput(msgspec.Struct, frozen=True):
     """What a user's own model, given with --model, makes of the latest full cycle."""

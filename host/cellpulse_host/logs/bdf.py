@@ -1,13 +1,8 @@
 """Writing Battery Data Format, with the labels that its specification asks for."""
 
-import io
-from typing import IO, Any
+from typing import IO
 
-import arro3.core
-import arro3.io
-import numpy as np
-
-from cellpulse.samples import Floats
+from cellpulse.sources.bdf import write_columns as write_columns
 from cellpulse.sources.formats import AMBIENT, CURRENT, CYCLE, STEP, TEMPERATURE, TIME, VOLTAGE
 from cellpulse.sources.log_file import LogReader
 from cellpulse_host.logs.totals import Totals, with_progress
@@ -43,14 +38,3 @@ def write_log(reader: LogReader, file: IO[bytes]) -> Totals:
             )
         write_columns(columns, file, header=totals.rows == len(rows))
     return totals
-
-
-def write_columns(columns: dict[str, Floats], file: IO[bytes], header: bool = True) -> None:
-    arrays: dict[str, Any] = {}
-    for label, values in columns.items():
-        counts = label.endswith((" / 1", " ID")) and (np.abs(values) < 1e15).all()
-        whole = counts and (values == values.round()).all()
-        arrays[label] = arro3.core.Array.from_numpy(values.astype(np.int64 if whole else float))
-    text = io.BytesIO()
-    arro3.io.write_csv(arro3.core.Table.from_pydict(arrays), text, header=header)
-    file.write(text.getvalue().replace(b"NaN", b""))

@@ -1,0 +1,1 @@
+"""What is kept of a cell between runs: its database, and recordings of its samples."""
