@@ -9,13 +9,13 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cellpulse.board.options import add_load_options, check_load_options
-from cellpulse.command_line import Parser, add_log_options, positive, run_command
+from cellpulse.command_line import run_command
+from cellpulse.daemon_options import parse_options
 from cellpulse.errors import CellpulseError
-from cellpulse_firmware import BAUD
 
 if TYPE_CHECKING:
     from cellpulse.cycles.live import LiveModel
@@ -24,55 +24,13 @@ if TYPE_CHECKING:
     from cellpulse.estimate.reading import Reading
     from cellpulse.outputs.output import Output
     from cellpulse.samples import Samples
+    from cellpulse.store.keeper import Keeper
 
 _log = logging.getLogger(__name__)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser(
-        prog="edge-daemon", description="Show a lithium cell's charge and health, live."
-    )
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--port", help="a board's serial port, or auto")
-    source.add_argument("--demo", action="store_true", help="a simulated cell, for about 15 s")
-    source.add_argument("--replay", metavar="LOG", help="a log file, as fast as it can be read")
-    add = parser.add_argument
-    add("--cell", metavar="PROFILE", help="nmc, nca, lco, lfp, or a file from `cellpulse profile`")
-    add("--rated-ah", type=positive, metavar="AH", help="the capacity on the cell's label")
-    add_log_options(parser)
-    add_load_options(parser)
-    stated = parser.add_mutually_exclusive_group()
-    stated.add_argument(
-        "--load-a",
-        type=positive,
-        metavar="AMPS",
-        help="with no current sensor: what your load draws",
-    )
-    stated.add_argument("--load-ohm", type=positive, metavar="OHMS", help="or its resistance")
-    add(
-        "--end-soh",
-        type=positive,
-        default=0.8,
-        metavar="SHARE",
-        help="the health at which life ends (0.8)",
-    )
-    add("--json", action="store_true", help="print one JSON object for each reading")
-    add("--every", type=positive, default=1.0, metavar="SECONDS", help="of the cell's time (1)")
-    add("--baud", type=positive, default=BAUD, help=f"of --port ({BAUD})")
-    add("--console", metavar="DEVICE", help="also send plain lines to this serial port")
-    add("--console-baud", type=positive, default=BAUD, metavar="BAUD")
-    add("--pulse-model", default="pulse", metavar="BUNDLE", help="in place of the shipped one")
-    add("--capacity-model", default="capacity", metavar="BUNDLE", help="likewise")
-    add("--life-model", default="life", metavar="BUNDLE", help="likewise")
-    add("--runtime", choices=["onnx", "tensorrt", "tflite"], default="onnx", help="of the network")
-    add("--model", type=Path, metavar="BUNDLE", help="your own, from `cellpulse train table`")
-    add("--new-cell", action="store_true", help="for --model: the first cycle seen is its first")
-    options = parser.parse_args(argv)
-    check_load_options(parser, options)
-    if options.demo and options.columns is not None:
-        parser.error("--columns describes a port or a log, not --demo")
-    if (options.cutoff_v or options.model) and options.cell is None and not options.demo:
-        parser.error("--cutoff-v and --model need --cell")
+    options = parse_options(argv)
     # Nothing here gains from BLAS threads, and they spin while the daemon waits.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()  # until the imports are done, which it would slow by a fifth
@@ -81,9 +39,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _monitor(options: argparse.Namespace) -> None:
     # Imports wait until here, and the port opens before the slow ones, so that it misses nothing.
+    from cellpulse.service.claim import claim_cell
+
     with ExitStack() as stack:
-        profile, blocks = _source(options, stack)
-        outputs = [stack.enter_context(closing(output)) for output in _outputs(options, profile)]
+        served = any((options.state, options.record, options.http, options.mqtt))
+        watched = served or options.port is not None
+        stop = _stop_on_signal() if watched or options.demo else threading.Event()
+        # The cell is claimed before its port is opened, and after a log's reader has forked.
+        files = claim_cell(options, stack) if options.port else None
+        profile, blocks = _source(options, stack, stop)
+        files = files or claim_cell(options, stack)
+        outputs = [stack.enter_context(closing(o)) for o in _outputs(options, profile, served)]
 
         from cellpulse.estimate.monitor import Monitor
         from cellpulse.jit import FIRST_RUN
@@ -101,23 +67,48 @@ def _monitor(options: argparse.Namespace) -> None:
             life_model=options.life_model,
             runtime=options.runtime,
         )
-        own = None
-        if options.model and profile:
-            from cellpulse.cycles.live import LiveModel
+        own, watch = _own_model(options, profile), None
+        if watched:
+            from cellpulse.service.watch import Watch
 
-            own = LiveModel(options.model, profile, options.starts_full, options.new_cell)
+            watch = Watch(options, profile, monitor, files, stack)
+            if watch.keeper.resumed:
+                own = _own_model(options, profile, resumed=True)
+            if options.replay is not None:
+                blocks = takewhile(lambda _: not stop.is_set(), watch.keeper.unseen(blocks))
         gc.freeze()
         gc.enable()
         if FIRST_RUN and sys.stderr.isatty():
             _log.info("The first start compiles the kernels, which takes a little while.")
-        for readings in _readings(monitor, blocks, own):
+        for block, readings in _readings(watch.keeper if watch else monitor, blocks, own):
+            if watch:
+                watch.take(block, readings)
             for output in outputs if readings else ():
                 output.write(readings)
 
 
+def _own_model(
+    options: argparse.Namespace, profile: "Profile | None", resumed: bool = False
+) -> "LiveModel | None":
+    """Its history is not stored: once `resumed`, one that counts from a new cell has no answer."""
+    if not (options.model and profile):
+        return None
+    from cellpulse.cycles.live import LiveModel
+
+    if not resumed:
+        return LiveModel(options.model, profile, options.starts_full, options.new_cell)
+    try:
+        return LiveModel(options.model, profile, False, False)
+    except CellpulseError:
+        _log.warning(
+            "This cell is not new, so --model gives null. A new one needs its own --cell-id."
+        )
+        return None
+
+
 def _readings(
-    monitor: "Monitor", blocks: Iterable["Samples"], own: "LiveModel | None"
-) -> Iterator[list["Reading"]]:
+    monitor: "Monitor | Keeper", blocks: Iterable["Samples"], own: "LiveModel | None"
+) -> Iterator[tuple["Samples | None", list["Reading"]]]:
     from cellpulse.board.source import BoardSource
 
     board = blocks if isinstance(blocks, BoardSource) else None
@@ -130,15 +121,15 @@ def _readings(
         for block in blocks:
             if board:
                 monitor.set_accuracy(board.accuracy)
-            yield annotate(block, monitor.feed(block))
+            yield block, annotate(block, monitor.feed(block))
     except CellpulseError:
-        yield annotate(None, monitor.finish())  # after a pulled cable, what was counted still holds
+        yield None, annotate(None, monitor.finish())  # what was counted still holds
         raise
-    yield annotate(None, monitor.finish())
+    yield None, annotate(None, monitor.finish())
 
 
 def _source(
-    options: argparse.Namespace, stack: ExitStack
+    options: argparse.Namespace, stack: ExitStack, stop: threading.Event
 ) -> tuple["Profile | None", Iterable["Samples"]]:
     from cellpulse.estimate.profile import load_profile
 
@@ -150,17 +141,16 @@ def _source(
         from cellpulse.sources.replay import replay_blocks
 
         return profile, replay_blocks(options.replay, options.columns, needs_current=False)
-    stop = _stop_on_signal()
     if options.demo and profile is not None:
         from cellpulse.sources.virtual_cell import demo_blocks, new_cell
 
         profile = new_cell(profile)
         return profile, demo_blocks(profile, stop)
     from cellpulse.board.source import BoardSource
-    from cellpulse.sources.plain_numbers import NumbersDecoder
+    from cellpulse.service.systemd import Supervisor
 
-    numbers = None if options.columns is None else NumbersDecoder(options.columns)
-    board = BoardSource(options, numbers, profile.cutoff_v if profile else None, stop)
+    cutoff_v = profile.cutoff_v if profile else None
+    board = BoardSource(options, cutoff_v, stop, Supervisor().listens)
     stack.callback(board.close)
     if board.raised_cutoff_v is not None:
         profile = load_profile(cell, rated_ah, board.raised_cutoff_v)
@@ -180,7 +170,17 @@ def _stop_on_signal() -> threading.Event:
     return stop
 
 
-def _outputs(options: argparse.Namespace, profile: "Profile | None") -> Iterable["Output"]:
+def _outputs(
+    options: argparse.Namespace, profile: "Profile | None", served: bool
+) -> Iterable["Output"]:
+    """A board does not wait for them. If it is `served` otherwise, it goes on without them."""
+    from cellpulse.outputs.background import Background
+
+    for output in _consoles(options, profile):
+        yield output if options.port is None else Background(output, needed=not served)
+
+
+def _consoles(options: argparse.Namespace, profile: "Profile | None") -> Iterable["Output"]:
     from cellpulse.outputs.json_lines import JsonLines
     from cellpulse.outputs.plain import PlainLines, SerialConsole
 

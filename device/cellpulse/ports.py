@@ -2,6 +2,7 @@
 
 import errno
 import os
+import termios
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +18,7 @@ def open_port(name: str, baud: int, timeout_s: float) -> serial.Serial:
     check_port(name)
     try:
         return serial.Serial(name, baud, timeout=timeout_s, write_timeout=timeout_s, exclusive=True)
-    except (OSError, ValueError, OverflowError) as error:
+    except (OSError, ValueError, OverflowError, termios.error) as error:
         if getattr(error, "errno", None) in (errno.EBUSY, errno.EAGAIN):
             raise _busy(name, "another program") from None
     raise CellpulseError(
@@ -87,6 +88,30 @@ def usb_ports() -> list[str]:
     return sorted(
         port.device for port in serial.tools.list_ports.comports() if port.vid is not None
     )
+
+
+class BoardIdentity:
+    """Finds a board again after a replug, under whatever name, and never another in its place."""
+
+    def __init__(self, name: str) -> None:
+        ports = [port for port in serial.tools.list_ports.comports() if port.vid is not None]
+        self._name = name
+        self._usb = usb = next((p for p in ports if p.device == os.path.realpath(name)), None)
+        # Clones have no serial number, or all the same one. They are known by their socket.
+        twins = sum(port.serial_number == (usb and usb.serial_number) for port in ports)
+        self.by_socket = usb is not None and (not usb.serial_number or twins > 1)
+
+    def find(self) -> str | None:
+        if (usb := self._usb) is None:
+            return self._name if os.path.exists(self._name) else None
+        alike = [
+            port
+            for port in serial.tools.list_ports.comports()
+            if (port.vid, port.pid, port.serial_number) == (usb.vid, usb.pid, usb.serial_number)
+        ]
+        if self.by_socket or len(alike) > 1:
+            alike = [port for port in alike if port.location == usb.location]
+        return alike[0].device if alike else None
 
 
 def _target(link: Path) -> str:

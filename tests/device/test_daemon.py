@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import serial
 
-from cellpulse.estimate.reading import WARNINGS, Reading
+from cellpulse.estimate.reading import KEEPER_WARNINGS, WARNINGS, Reading
 from cellpulse.sources.protocol import encode, encode_sample
 from tests.helpers import BIN, Bench, assert_one_clear_line, json_lines, run
 
@@ -93,7 +93,7 @@ def test_a_port_gives_the_readings_of_a_file(bench, log, profile_path, tmp_path,
     assert json_lines(output.read_text()) == expected
 
 
-def test_a_pulled_cable_ends_with_a_last_reading_and_one_line(tmp_path):
+def test_a_pulled_cable_is_said_once_and_what_was_counted_holds(tmp_path):
     output = tmp_path / "out"
     with (
         terminal() as (near, port),
@@ -104,8 +104,9 @@ def test_a_pulled_cable_ends_with_a_last_reading_and_one_line(tmp_path):
         near.write(b"3.6,0\n")
         time.sleep(0.5)
         near.close()
-        assert daemon.wait(60) == 1
-        assert daemon.stderr.read().count("went away") == 1
+        assert "went away" in daemon.stderr.readline()
+        daemon.terminate()
+        assert daemon.wait(60) == 0 and "went away" not in daemon.stderr.read()
     first, final = json_lines(output.read_text())
     assert (first["voltage_v"], final["voltage_v"]) == (3.7, 3.6)
     assert 0 < first["time_s"] < final["time_s"]
@@ -197,4 +198,4 @@ def test_bad_input_gets_one_clear_line(log, words):
 def test_the_manual_explains_every_key_and_warning():
     page = (Path(__file__).parents[2] / "docs/readout.md").read_text()
     names = {name.removesuffix("_low").removesuffix("_high") for name in Reading.__struct_fields__}
-    assert [name for name in [*names, *WARNINGS] if f"`{name}`" not in page] == []
+    assert [name for name in [*names, *WARNINGS, *KEEPER_WARNINGS] if f"`{name}`" not in page] == []

@@ -3,6 +3,7 @@
 import logging
 import math
 import queue
+import termios
 import threading
 import time
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from cellpulse.board.dialogue import Dialogue, Known
+from cellpulse.board.pace import Pace
 from cellpulse.board_state import explain
 from cellpulse.errors import CellpulseError
 from cellpulse.ports import open_board_port
@@ -35,6 +37,10 @@ class Refused(CellpulseError):
         self.guard = guard
 
 
+class Unplugged(CellpulseError):
+    pass
+
+
 class Heard(NamedTuple):
     samples: Samples
     known: Known  # as those samples arrived
@@ -53,7 +59,11 @@ class Link:
         baud: int = BAUD,
         numbers: NumbersDecoder | None = None,
         stop: threading.Event | None = None,
+        gathers: bool = False,
     ) -> None:
+        """If it `gathers`, it wakes a few times a second and not for each frame."""
+        self._pace = Pace() if gathers else None
+        self.ended = False  # `heard` has given all that it ever will
         self._dialogue = Dialogue()
         self._decoder = numbers or ProtocolDecoder(self._dialogue.hear)
         self._port = open_board_port(name, baud, _POLL_S)
@@ -136,9 +146,10 @@ class Link:
             while (heard := self._heard.get(timeout=patience_s)) is not None:
                 yield heard
             self._heard.put(None)
+            self.ended = True
         if self._error is not None:
             raise self._error
-        if self._decoder.rejected or self._decoder.lost:
+        if self.ended and (self._decoder.rejected or self._decoder.lost):
             _log.warning(self._losses())
 
     def _losses(self) -> str:
@@ -156,15 +167,13 @@ class Link:
             self._listen(talks)
         except CellpulseError as error:
             self._error = error
-        except OSError:
-            self._error = CellpulseError(
-                f"{self.name} went away. Check the cable and start again. {self._losses()}"
-            )
+        except (OSError, termios.error):
+            self._error = Unplugged(f"{self.name} went away. Check the cable. {self._losses()}")
         finally:
             if self._asked_for_load:
                 self._write("off")  # if this is lost, the heartbeat's end does the same
                 time.sleep(_POLL_S)
-            with self._writing:
+            with self._writing, suppress(OSError):
                 port.close()
             with self._news:
                 self._news.notify_all()
@@ -210,6 +219,8 @@ class Link:
                 quiet = True
             if self._stop.is_set() or self._closing.is_set():
                 return
+            if self._pace and block:
+                self._closing.wait(self._pace.wait_s(now_s, block.time_s[-1], len(chunk)))
             chunk = port.read(max(port.in_waiting, 1))
 
     def _miss_samples(self, any_bytes: bool, talks: bool) -> None:
@@ -220,7 +231,6 @@ class Link:
                 f"{'bytes, but not' if any_bytes else 'nothing. Expected'} "
                 f"{self._decoder.expects}; set the speed with --baud."
             )
-        _log.warning("No sample from %s for %.0f s; waiting.", self.name, _PATIENCE_S)
 
     def _no_answer(self) -> CellpulseError:
         return CellpulseError(

@@ -16,15 +16,15 @@ _log = logging.getLogger(__name__)
 class Pulses:
     """A refusal or a lost command skips one pulse. Monitoring goes on."""
 
-    def __init__(self, every_s: float, length_s: float) -> None:
-        self._every_s, self._length_s = every_s, length_s
+    def __init__(self, every_s: float, length_s: float, first_s: float = _REST_S) -> None:
+        self._every_s, self._length_s, self._first_s = every_s, length_s, first_s
         self._due_s = math.nan
         self._complaint = ""
 
     def step(self, link: Link, time_s: float, known: Known) -> bool:
         """Whether to go on."""
         if math.isnan(self._due_s):
-            self._due_s = time_s + _REST_S
+            self._due_s = time_s + self._first_s
         if time_s >= self._due_s and link.is_current:
             self._due_s, complaint = time_s + self._every_s, ""
             try:

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from cellpulse.accuracy import Accuracy
+from cellpulse.board.connection import Connection
 from cellpulse.board.dialogue import Known
-from cellpulse.board.link import Link
 from cellpulse.board.schedule import CapacityTest, Pulses, check_rig
 from cellpulse.board.settings import accuracy_of, warnings_of
 from cellpulse.board_state import BOARD_WARNINGS, GUARDS, BoardState, explain
 from cellpulse.errors import CellpulseError
 from cellpulse.samples import Samples
-from cellpulse.sources.plain_numbers import NumbersDecoder
 
 if TYPE_CHECKING:
     from cellpulse.estimate.reading import Reading
 
+_NO_SAMPLES = Samples.of([], [], [])
 _log = logging.getLogger(__name__)
 
 
@@ -28,18 +28,24 @@ class BoardSource:
     def __init__(
         self,
         options: argparse.Namespace,
-        numbers: NumbersDecoder | None,
         cutoff_v: float | None,
         stop: threading.Event,
+        supervised: bool = False,
     ) -> None:
-        """`cutoff_v` is the profile's. A test ends at the higher of that and the board's own."""
+        """`cutoff_v` is the profile's. A test ends at the higher of that and the board's own.
+
+        A `supervised` daemon waits for its board, and lets a whole period pass before its first
+        pulse, so that restarts cannot add to the load.
+        """
         self.accuracy = Accuracy()
         self.raised_cutoff_v: float | None = None
         self._known, self._warnings = Known(), tuple[str, ...]()
         self._schedule: Pulses | CapacityTest | None = None
-        self._link = Link(options.port, int(options.baud), numbers, stop)
-        if options.pulse_every or options.test:
-            known = self._link.introduced()
+        self._name, self._connection = options.port, Connection(options, stop, supervised)
+        if options.pulse_every and supervised:
+            self._schedule = Pulses(options.pulse_every, options.pulse_s, options.pulse_every)
+        elif (options.pulse_every or options.test) and self._connection.link:
+            known = self._connection.link.introduced()
             check_rig(known)
             stop_v = known.rig.stop_v if known.rig else 0.0
             if options.test and cutoff_v is not None and stop_v > cutoff_v:
@@ -52,14 +58,19 @@ class BoardSource:
             )
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()
 
     def __iter__(self) -> Iterator[Samples]:
-        for samples, known in self._link.heard():
+        """An empty block for each half second without samples."""
+        for heard in self._connection:
+            if heard is None or (link := self._connection.link) is None:
+                yield _NO_SAMPLES
+                continue
+            samples, known = heard
             if known != self._known:
                 self._take(known)
             yield samples
-            if self._schedule and not self._schedule.step(self._link, samples.time_s[-1], known):
+            if self._schedule and not self._schedule.step(link, samples.time_s[-1], known):
                 return
 
     def annotate(self, readings: list["Reading"]) -> list["Reading"]:
@@ -72,7 +83,7 @@ class BoardSource:
         before, self._known = self._known, known
         if known.settings and known.rig and known[:2] != before[:2]:
             if not known.rig.set_up:
-                raise CellpulseError(f"On {self._link.name}, {GUARDS['not_set_up']}.")
+                raise CellpulseError(f"On {self._name}, {GUARDS['not_set_up']}.")
             warnings = warnings_of(known.settings)
             for code in warnings if warnings != self._warnings else ():
                 _log.warning("Note: %s.", BOARD_WARNINGS[code])

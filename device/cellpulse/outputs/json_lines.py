@@ -1,11 +1,11 @@
 """One JSON object a line, for programs."""
 
-import sys
 from collections.abc import Sequence
 
 import msgspec
 
 from cellpulse.estimate.reading import Reading
+from cellpulse.outputs.output import print_bytes
 
 
 class JsonLines:
@@ -13,8 +13,7 @@ class JsonLines:
         self._encoder = msgspec.json.Encoder()
 
     def write(self, readings: Sequence[Reading]) -> None:
-        sys.stdout.buffer.write(self._encoder.encode_lines(readings))
-        sys.stdout.buffer.flush()
+        print_bytes(self._encoder.encode_lines(readings))
 
     def close(self) -> None:
         pass

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from cellpulse.board_state import BOARD_WARNINGS, BoardState, explain
 from cellpulse.circuit.model import Circuit
-from cellpulse.estimate.reading import WARNINGS, Reading
+from cellpulse.estimate.reading import KEEPER_WARNINGS, WARNINGS, Reading
 from cellpulse.outputs.wording import capacity_needs, charge_needs, health_needs, life_needs
 
 _BAR_WIDTH = 20
@@ -104,7 +104,7 @@ def _rows(r: Reading) -> list[tuple[str, Text]]:
         rows.append(("Your model", own))
     if r.board is not None:
         rows += _board(r.board)
-    notes = WARNINGS | BOARD_WARNINGS
+    notes = WARNINGS | KEEPER_WARNINGS | BOARD_WARNINGS
     return rows + [("Note", Text(notes[code], "yellow")) for code in r.warnings]
 
 

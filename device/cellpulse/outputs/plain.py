@@ -1,11 +1,11 @@
 """One line of ASCII for each reading, for a pipe or an 80-column serial console."""
 
 import logging
-import sys
 from collections.abc import Sequence
 
 from cellpulse.board_state import BOARD_WARNINGS
 from cellpulse.estimate.reading import Reading
+from cellpulse.outputs.output import print_bytes
 from cellpulse.outputs.wording import capacity_needs, charge_needs, health_needs, life_needs
 from cellpulse.ports import open_port
 
@@ -79,8 +79,7 @@ def _capacity(r: Reading) -> str:
 
 class PlainLines:
     def write(self, readings: Sequence[Reading]) -> None:
-        sys.stdout.write("\n".join(map(plain_line, readings)) + "\n")
-        sys.stdout.flush()
+        print_bytes("\n".join([*map(plain_line, readings), ""]).encode("ascii"))
 
     def close(self) -> None:
         pass

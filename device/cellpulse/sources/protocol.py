@@ -60,6 +60,9 @@ class ProtocolDecoder:
                 self.rejected += bool(line.strip())
                 continue
             if int(frame[2]) != PROTOCOL_VERSION:
+                if self.accepted:  # one damaged line in 65,536 has a right checksum
+                    self.rejected += 1
+                    continue
                 raise CellpulseError(
                     f"The board speaks protocol {int(frame[2])}, but this daemon needs "
                     f"{PROTOCOL_VERSION}. Use firmware and daemon from the same release."
