@@ -1,4 +1,4 @@
-"""Findings from a file: a log, or a table of cycles."""
+"""Findings from a log, a table of cycles, or a cell that the daemon has stored."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +7,9 @@ import numpy as np
 
 from cellpulse.circuit.pulses import fit_pulses
 from cellpulse.estimate.profile import Profile
+from cellpulse.store.files import reading_cell
+from cellpulse.store.memory import read_head
+from cellpulse.store.rows import CycleRow, PulseRow, TraceRow
 from cellpulse_host.logs import cycle_table
 from cellpulse_host.logs.history import (
     NOT_EMPTY,
@@ -17,6 +20,7 @@ from cellpulse_host.logs.history import (
     history_of,
     spans_a_cell,
 )
+from cellpulse_host.logs.stored_cell import fit_of, samples_of, stored_history
 from cellpulse_host.logs.whole_log import read_with_notes
 from cellpulse_host.profiling.limits import Stated
 from cellpulse_host.reports.findings import Findings
@@ -42,6 +46,21 @@ def findings_of(
     if rated_ah:
         findings.history.check_rating(rated_ah)
     return replace(findings, rated_ah=rated_ah)
+
+
+def stored_findings(folder: Path, name: str, rated_ah: float | None) -> Findings:
+    """Of the cell that was last in the holder."""
+    with reading_cell(folder, name) as database:
+        head, _ = read_head(database)
+        history = stored_history(list(database.rows(CycleRow, head.cell_number)), head.setup)
+        samples = samples_of(list(database.rows(TraceRow, head.cell_number)))
+        pulses = list(map(fit_of, database.rows(PulseRow, head.cell_number)))
+    notes = ["The daemon keeps a thinned trace, and no discharge's curve."]
+    if head.doubted_ah > 0:
+        notes.append("The cell may have been changed since its latest capacity.")
+    if rated_ah := rated_ah or head.setup.rated_ah:
+        history.check_rating(rated_ah)
+    return Findings(name, history, rated_ah, samples, pulses, notes)
 
 
 def _history_of_table(path: Path, stated: Stated) -> History:
