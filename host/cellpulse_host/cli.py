@@ -13,10 +13,27 @@ from cellpulse_host.commands import (
     cycles,
     export,
     grade,
+    history,
     predict,
     profile,
     pulse,
     report,
+    service,
+    train,
+)
+
+_COMMANDS = (
+    board,
+    convert,
+    cycles,
+    export,
+    grade,
+    history,
+    predict,
+    profile,
+    pulse,
+    report,
+    service,
     train,
 )
 
@@ -24,7 +41,7 @@ from cellpulse_host.commands import (
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="cellpulse", description="Set up a board, read logs and train models.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (board, convert, cycles, export, grade, predict, profile, pulse, report, train):
+    for module in _COMMANDS:
         module.register(commands.add_parser)
     words = list(sys.argv[1:] if argv is None else argv)
     options = parser.parse_args(words)

@@ -55,7 +55,7 @@ def _write_samples(options: argparse.Namespace, file: IO[bytes]) -> str:
 
 
 def _write_cycles(options: argparse.Namespace, file: IO[bytes]) -> str:
-    from cellpulse_host.logs.bdf import write_columns
+    from cellpulse.sources.bdf import write_columns
     from cellpulse_host.logs.cycle_table import CYCLE, read_cycle_table
 
     columns = read_cycle_table(options.file)

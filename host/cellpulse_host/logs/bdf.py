@@ -2,7 +2,7 @@
 
 from typing import IO
 
-from cellpulse.sources.bdf import write_columns as write_columns
+from cellpulse.sources.bdf import write_columns
 from cellpulse.sources.formats import AMBIENT, CURRENT, CYCLE, STEP, TEMPERATURE, TIME, VOLTAGE
 from cellpulse.sources.log_file import LogReader
 from cellpulse_host.logs.totals import Totals, with_progress

@@ -120,16 +120,14 @@ def incremental_capacity(out_ah: Floats, voltage_v: Floats) -> tuple[Floats, Flo
 
 def pulses(findings: Findings) -> Figure | None:
     fits = [fit for fit in findings.pulses if fit.r10_ohm]
-    if len(fits) < 2 or findings.samples is None:
+    if len(fits) < 2:
         return None
     figure, [axes] = _axes("Voltage before the step (V)", "Resistance at 10 s (mΩ)")
-    time_s, voltage_v = findings.samples.time_s, findings.samples.voltage_v
-    rests = np.searchsorted(time_s, [fit.start_s for fit in fits]) - 1
     milliohms, currents_a = np.array([(fit.r10_ohm, fit.current_a) for fit in fits]).T * [
         [1e3],
         [1],
     ]
-    dots = axes.scatter(voltage_v[rests], milliohms, 14, currents_a, cmap="viridis")
+    dots = axes.scatter([fit.rest_v for fit in fits], milliohms, 14, currents_a, cmap="viridis")
     figure.colorbar(dots, label="Current (A)")
     return figure
 
