@@ -9,7 +9,7 @@ demo:  # the plain install, as on a device
 	.venv-demo/bin/edge-daemon --demo
 
 test: check toolchain
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 check: .venv/installed
 	$(BIN)/ruff check .

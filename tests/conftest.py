@@ -1,3 +1,8 @@
+import os
+
+# Before NumPy loads: the tests run side by side, where spinning threads would slow them all.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import settings
 

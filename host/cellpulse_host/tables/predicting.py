@@ -18,7 +18,7 @@ def predict_file(bundle: Path, path: Path, output: Path) -> int:
     model = TableModel.load(bundle)
     table = read_table(path, model.layout.inputs)
     found = predict_table(model, table)
-    kept = [k for k, name in enumerate(table.names) if key(name) not in ADDED]
+    kept = [k for k, name in enumerate(table.names) if key(name) not in map(key, ADDED)]
     columns = [table.columns[k] for k in kept] + [rounded(each) for each in found[:3]]
     write_table(output, [table.names[k] for k in kept] + ADDED, columns)
     if empty := int(np.isnan(found.value).sum()):

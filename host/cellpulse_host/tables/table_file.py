@@ -22,8 +22,8 @@ _LISTED = 30
 
 
 def key(name: str) -> str:
-    """Case and spacing aside, a name must match: the rest of it may be a unit."""
-    return "".join(name.split()).casefold()
+    """Case, spaces and underscores aside, a name must match: the rest of it may be a unit."""
+    return "".join(name.replace("_", " ").split()).casefold()
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +64,7 @@ class TableFile:
             raise CellpulseError(
                 f"Line {self.lines[row]} of {self.name} has {text!r} "
                 f"under {names[column]}. Write a plain number there, with no unit or thousands "
-                "separator, or leave it empty."
+                "separator; or leave it empty, or train with --drop for that column."
             )
         columns = (self.columns[self.place(name)] for name in names)
         try:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import spearmanr
 
 from cellpulse.errors import CellpulseError
 from cellpulse.inference.tables.history import Indices
@@ -164,12 +165,22 @@ def _layout(
         inputs=problem.inputs,
         usual=[_usual(column[np.isfinite(column)]) for column in problem.values.T],
         target_spread=float(problem.target[rows].std()),
+        missing_errors=[_missing_error(x, problem.target[rows]) for x in problem.values[rows].T],
         least=0.0 if problem.target[rows].min() >= 0 else None,
         errors=bounds,
         weights=weights.tolist(),
         forms=[member.form for member in members],
         targets=[member.target for member in members],
     )
+
+
+def _missing_error(values: Floats, target: Floats) -> float:
+    """As if all that an input says of the target were lost, unless validation often lacked it."""
+    known = np.isfinite(values)
+    if known.mean() < 0.9 or not np.ptp(values[known]) or not np.ptp(target[known]):
+        return 0.0
+    likeness = abs(spearmanr(values[known], target[known]).statistic)
+    return float(max(likeness, 0.3) * np.quantile(abs(target - np.median(target)), 0.95))
 
 
 def _usual(values: Floats) -> tuple[float, float]:

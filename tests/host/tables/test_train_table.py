@@ -184,6 +184,14 @@ def test_predict_is_wary_of_what_it_never_saw(bundle, new, tmp_path, capsys):
     assert set(out["note"]) == {"'=1+1"}
 
 
+def test_the_interval_allows_for_a_missing_input(tmp_path):
+    assert train(tmp_path, cells().drop(columns="cycle"), "--model", "ridge") == 0
+    new = cells(8, seed=1)
+    for name in ("charge_s", "ohm"):
+        out = predict(tmp_path, new.assign(**{name: np.nan}))
+        assert new["soh"].between(out["prediction_low"], out["prediction_high"]).mean() >= 0.85
+
+
 def test_predict_needs_none_of_the_training_libraries(bundle, new, tmp_path):
     expected = predict(tmp_path, new, bundle)
     heavy = "sklearn scipy torch pandas lightgbm xgboost catboost matplotlib joblib pyarrow".split()

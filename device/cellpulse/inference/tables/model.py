@@ -50,6 +50,7 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True):
     inputs: list[str]
     usual: list[tuple[float, float]]  # each input's range, without its outliers
     target_spread: float
+    missing_errors: list[float]  # what the interval gains on each side without each input
     least: float | None  # 0 for a target that was never negative
     errors: list[tuple[float, float, float]]  # at a prediction, the errors that bound 90 %
     weights: list[float]
@@ -82,11 +83,12 @@ class TableModel:
         value, values = self.blend(table, rows), values[rows]
         beyond, wild = self._strangeness(values)
         # The errors seen in validation say nothing of inputs unlike those.
-        doubt = np.sqrt(np.mean(np.nan_to_num(beyond, nan=1.0).clip(max=_WILD_SPANS) ** 2, 1))
+        doubt = np.sqrt(np.mean(np.nan_to_num(beyond).clip(max=_WILD_SPANS) ** 2, 1))
+        doubt = doubt * layout.target_spread + (np.isnan(values) * layout.missing_errors).max(1)
         value[(wild | np.isnan(values)).mean(1) > 0.5] = np.nan
         at, below, above = np.array(layout.errors).T
-        low = value + np.interp(value, at, below) - doubt * layout.target_spread
-        high = value + np.interp(value, at, above) + doubt * layout.target_spread
+        low = value + np.interp(value, at, below) - doubt
+        high = value + np.interp(value, at, above) + doubt
         value, low, high = np.maximum([value, low, high], -np.inf if layout.least is None else 0)
         return Predictions(value, low, high, beyond, wild)
 
