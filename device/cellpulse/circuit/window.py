@@ -209,6 +209,33 @@ def _resistance_at(
 
 
 @kernel
+def _judge_rest(
+    time_s: Floats, voltage_v: Floats, white_v: float, step_v: float
+) -> tuple[int, float, float, float]:
+    """From where the rest is worth keeping; its drift; and its noise, for one sample and a mean.
+
+    An earlier load's relaxation dies away, so a rest that moves is judged by its later half.
+    """
+    first = 0
+    while True:
+        lead = fit_line(time_s[first:], voltage_v[first:], 0.0)
+        noise_v, mean_noise_v = scatter(time_s[first:], voltage_v[first:], lead)
+        noise_v, mean_noise_v = max(noise_v, white_v), max(mean_noise_v, white_v)
+        span_s = time_s[-1] - time_s[first]
+        moves = abs(lead.slope) * span_s > max(step_v, 1e-9)
+        clear = lead.slope**2 > (_CLEAR * mean_noise_v) ** 2 * lead.slope_variance
+        bends = mean_noise_v > 2.0 * white_v
+        if not (moves and (clear or bends) and span_s > 3.0 and time_s.size - first >= 40):
+            break
+        first = (first + time_s.size) // 2
+    if not (moves and clear):
+        return first, 0.0, noise_v, mean_noise_v
+    while time_s[first] < time_s[-1] - _DRIFTING_LEAD_S:
+        first += 1
+    return first, lead.slope, noise_v, mean_noise_v
+
+
+@kernel
 def _measure(
     time_s: Floats, voltage_v: Floats, current_a: Floats, start: int, stop: int
 ) -> tuple[
@@ -220,17 +247,11 @@ def _measure(
     usual_s = _count_from_load(time_s, start, stop)
     level_a, error_a = _clean_current(time_s, current_a, start, stop)
 
-    lead = fit_line(time_s[:start], voltage_v[:start], 0.0)
     white_v, step_v = jitter(time_s, voltage_v, start, stop), resolution(voltage_v[start:])
     rounding_v = rounding_error(step_v, white_v)
-    noise_v, mean_noise_v = scatter(time_s[:start], voltage_v[:start], lead)
-    noise_v, mean_noise_v = max(noise_v, white_v), max(mean_noise_v, white_v)
-    drift, first = 0.0, 0
-    clear = lead.slope**2 > (_CLEAR * mean_noise_v) ** 2 * lead.slope_variance
-    if clear and abs(lead.slope) * (time_s[start - 1] - time_s[0]) > max(step_v, 1e-9):
-        drift = lead.slope
-        while time_s[first] < time_s[start - 1] - _DRIFTING_LEAD_S:
-            first += 1
+    first, drift, noise_v, mean_noise_v = _judge_rest(
+        time_s[:start], voltage_v[:start], white_v, step_v
+    )
     time_s, voltage_v, current_a = time_s[first:], voltage_v[first:], current_a[first:]
     start, stop = start - first, stop - first
 
