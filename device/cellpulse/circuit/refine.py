@@ -139,8 +139,8 @@ def _prepare_rows(problem: Problem, elements: Record, responses: Floats, slope: 
 @kernel
 def _explore(
     coarse: Problem, elements: Record, responses: Floats, found: Floats, share: float
-) -> Floats:
-    """Descend from `found` and from other starts. Moves `found` to the deepest minimum.
+) -> tuple[Floats, float]:
+    """Move `found` to the deepest minimum from several starts. Returns them all, and its depth.
 
     The coarse scheme errs alike for all circuits that nearly fit one pulse. So that error cancels,
     if the target is the coarse response of `found` plus its true residual.
@@ -163,7 +163,7 @@ def _explore(
     found[LOG_TIME], found[ALPHA], least = minima[best, LOG_TIME:]
     for minimum in minima:
         minimum[TARGET] -= least
-    return minima
+    return minima, least
 
 
 @kernel
@@ -191,11 +191,14 @@ def _solve(
     responses = np.empty((3, steps_s.size))
     _prepare_rows(fine, elements, responses, slope)
     if refine:
-        share = min(0.3 / step_s.size, 1e-3)  # a smaller gain is a move within the standard errors
+        share = min(0.3 / step_s.size, 1e-3)  # a smaller gain is a move of half a standard error
         descent.descend(fine, elements, responses, found, 1.0, share)
         coarse = _coarsen(fine, step_s, stop, _residual_v(rows, found))
         _prepare_rows(coarse, elements, responses, 0.0 * slope)
-        rivals = _explore(coarse, elements, responses, found, share)
+        rivals, least = _explore(coarse, elements, responses, found, share)
+        if least < (1.0 + 2.0 * coarse.steps_s.size / step_s.size) * coarse.unseen_v2:
+            # Pooling left only white noise. Standard errors are then small, so go well within them.
+            share /= 30.0
         descent.descend(fine, elements, responses, found, _MOST_TRIES, share)
     else:
         descent.fill_arc_rows(fine, elements, responses, found[LOG_TIME], found[ALPHA])
