@@ -22,7 +22,7 @@ from cellpulse_host.pulse.dataset import paper_circuit, sobol_points
 from cellpulse_host.pulse.designs import PAPER_NETWORKS, paper_design, plain
 from cellpulse_host.pulse.scores import mape_percent, rmse
 
-POOLED_SAMPLES = 25  # at the small size, so that a recurrent layer takes 120 steps, not 3,001
+POOLED_SAMPLES = 50  # at the small size, so that a recurrent layer takes 60 steps, not 3,001
 # RMSE and MAPE of its Table 3, and the MAPE of its Table 4.
 PUBLISHED = {
     "lstm plain": (4.615, 9.776),

@@ -25,6 +25,7 @@ def _against_truth(rows, truth):
         panels[0].legend(fontsize="x-small", markerscale=4, loc="upper left")
     for axes, label in zip(grid[-1], LABELS, strict=True):
         axes.set_xlabel(f"True {label}")
+        axes.locator_params("x", nbins=3)
     return figure
 
 

@@ -22,7 +22,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import cellpulse
 from benchmarks import measured, pulse_data, pulse_peers, references
-from benchmarks.accuracy import first_cycles_profile
+from benchmarks.replays import first_cycles_profile
 from cellpulse.inference.network import Network
 from cellpulse.sources.protocol import encode_sample
 from cellpulse_export import pack_forest
