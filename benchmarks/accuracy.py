@@ -10,7 +10,6 @@ from benchmarks import measured, references
 from benchmarks.accuracy_capacity import measurements, other_loads, partial_cycles, voltage_only
 from benchmarks.accuracy_charge import ageing_charge, charge, drift, lfp
 from benchmarks.accuracy_life import life, whole_lives
-from benchmarks.replays import first_cycles_profile as first_cycles_profile
 from benchmarks.replays import show
 from cellpulse import fit_pulses
 
