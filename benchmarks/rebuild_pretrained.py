@@ -1,5 +1,6 @@
 """Rebuild what ships in cellpulse/pretrained from the measured data: `make pretrained`."""
 
+import shutil
 import sys
 import tempfile
 
@@ -127,7 +128,13 @@ def profiles():
 
 
 def pulse():
-    return cellpulse(["train", "pulse", "-o", str(PRETRAINED / "pulse")])
+    folder = PRETRAINED / "pulse"
+    with tempfile.TemporaryDirectory() as scratch:
+        exporting = ["export", str(folder), "--to", "tflite", "-o", scratch]
+        failed = cellpulse(["train", "pulse", "-o", str(folder)]) or cellpulse(exporting)
+        if not failed:
+            shutil.copy(f"{scratch}/network.tflite", folder)
+    return failed
 
 
 def capacity():
