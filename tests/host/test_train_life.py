@@ -30,9 +30,9 @@ def test_a_forest_from_a_few_cells_beats_a_straight_line_on_others(data, tmp_pat
 @pytest.mark.parametrize(
     ("text", "phrase"),
     [
-        ("", "Cannot read"),
-        ("cycle,volts\n1,2\n", "no column capacity_ah"),
-        ("cycle,capacity_ah\n1,two\n", "Cannot read"),
+        ("", "table.csv"),
+        ("cycle,volts\n1,2\n", "no column 'capacity_ah'"),
+        ("cycle,capacity_ah\n1,2 Ah\n", "plain number"),
         ("cycle,capacity_ah\n1,2\n2,2\n1,2\n2,2\n", "start over"),
         ("cycle,capacity_ah\n1,2\n2,1.9\n", "cycled for longer"),
     ],

@@ -4,18 +4,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow
-import pyarrow.csv
-import pyarrow.parquet
 
 from cellpulse.errors import CellpulseError
 from cellpulse.estimate.life import usable_history
 from cellpulse.estimate.life_features import without_spikes
 from cellpulse.samples import Floats
+from cellpulse_host.tables.table_file import read_table
 
 _CYCLE_NAMES = ("cycle", "row")
 _CAPACITY_NAMES = ("capacity_ah", "discharge_ah")
-_HELP = "Give a CSV or Parquet table with the columns cell, cycle and capacity_ah."
+_HELP = "Give a table with the columns cell, cycle and capacity_ah."
 
 
 class History(NamedTuple):
@@ -45,17 +43,11 @@ class History(NamedTuple):
 
 def read_histories(path: Path) -> list[History]:
     """A table without a `cell` column is one cell's."""
-    try:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            table = pyarrow.parquet.read_table(path)
-        else:
-            table = pyarrow.csv.read_csv(path)
-        table = table.rename_columns([name.strip().lower() for name in table.column_names])
-        cycle, capacity_ah = (_numbers(table, names) for names in (_CYCLE_NAMES, _CAPACITY_NAMES))
-        named = "cell" in table.column_names
-        cells = np.array(table["cell"].to_pylist() if named else [path.stem] * cycle.size, str)
-    except (pyarrow.ArrowException, OSError, UnicodeError, KeyError, CellpulseError) as error:
-        raise CellpulseError(f"Cannot read {path}: {str(error)[:200]}. {_HELP}") from None
+    table = read_table(path, _CYCLE_NAMES + _CAPACITY_NAMES)
+    names = [next(filter(table.has, each), each[0]) for each in (_CYCLE_NAMES, _CAPACITY_NAMES)]
+    cycle, capacity_ah = table.matrix(names).T
+    named = table.has("cell")
+    cells = np.char.strip(table.texts("cell") if named else [path.stem] * cycle.size)
     histories = []
     for cell in np.unique(cells):
         rows = cells == cell
@@ -64,10 +56,3 @@ def read_histories(path: Path) -> list[History]:
         usable = usable_history(cycle[rows], capacity_ah[rows])
         histories.append(History(str(path) if named else "", str(cell), *usable))
     return histories
-
-
-def _numbers(table: pyarrow.Table, names: tuple[str, ...]) -> Floats:
-    for name in names:
-        if name in table.column_names:
-            return np.array(table[name].cast("float64").to_numpy())
-    raise CellpulseError(f"it has no column {names[0]}")
