@@ -132,6 +132,9 @@ def test_the_daemon_gives_what_predict_gives(ordered, table, profile, profile_pa
     by_cycle = {each["cycles"]: each["model"]["value"] for each in found if each["current_a"] == 0}
     assert by_cycle.pop(0) is None and found[-1]["model"]["name"] == "rul_cycles"
     assert list(by_cycle.values()) == pytest.approx(expected, abs=1e-3)
+    for life in (log, ageing(0.02, 2)[0].csv(tmp_path / "later.csv")) if ordered else ():
+        result = run("edge-daemon", *words, "--new-cell", "--state", tmp_path, "--replay", life)
+        assert bool(json_lines(result.stdout)[-1]["model"]) == (life == log)  # no longer new
 
     monitor, live, samples = (
         Monitor(profile, 100),
