@@ -62,6 +62,10 @@ def test_the_plain_install_runs_the_demo_and_learns_a_profile(place, make):
     }
     assert "numba" in installed and not installed & {"torch", "scikit-learn", "scipy", "pandas"}
 
+    [packages] = place.glob("env/lib/*/site-packages")
+    for name in ("cellpulse.hex", "cellpulse.ino", "network.tflite", "forest.c.in", "report.html"):
+        assert list(packages.glob(f"cellpulse*/**/{name}"))
+
     demo = call("env/bin/edge-daemon", "--demo", "--json", "--every", "60", cwd=place)
     assert {each["capacity_source"] for each in json_lines(demo.stdout)} == {
         None,

@@ -150,7 +150,7 @@ def test_tflite_micro_runs_it(precision, export, inputs, expected):
 
 
 def test_a_network_that_bears_it_goes_to_full_int8(inputs, tmp_path):
-    design = {"channels": (8,), "kernels": (3,), "strides": (4,), "recurrent": "gru", "hidden": 8}
+    design = {"channels": (8,), "kernels": (3,), "strides": (16,), "recurrent": "gru", "hidden": 8}
     small_bundle(tmp_path / "b", inputs, **design, activation="tanh")
     assert (
         main(

@@ -27,7 +27,8 @@ def upload(port: str, bauds: Sequence[int]) -> None:
             return
     raise CellpulseError(
         f"avrdude could not flash {port} ({failure}). Check that it is an Uno or Nano with an "
-        "ATmega328P, that the cable carries data, and that nothing is wired to D0 or D1."
+        "ATmega328P, that the cable carries data, and that nothing is wired to D0 or D1. If "
+        "its LED flickers, unplug it first."
     )
 
 
