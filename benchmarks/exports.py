@@ -1,6 +1,7 @@
 """The figures of docs/export.md: `python -m benchmarks.exports`. They do not depend on the host."""
 
 import json
+import sys
 import tempfile
 from dataclasses import astuple
 from functools import partial
@@ -110,6 +111,7 @@ def uno(folder):
 
 
 if __name__ == "__main__":
-    for part in (network, beside_emlearn, uno):
+    parts = {part.__name__: part for part in (network, beside_emlearn, uno)}
+    for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
-            part(Path(scratch))
+            parts[name](Path(scratch))

@@ -11,13 +11,16 @@ from cellpulse_export.chain import Array
 from cellpulse_export.pruning import split_count
 
 _STEPS = 252
+_MOST_STRETCHES = 4  # of one input
+_MOST_DISPLACED = 0.005
+_CUT_SHARES = np.r_[0.01, 0.03, np.arange(0.05, 0.96, 0.05), 0.97, 0.99]
 _LEAST_SPAN = 1e-3  # of the thresholds' size, which a float can still cut into steps
 
 
 def flash_bytes(precision: str, features: int, trees: int, splits: int) -> int:
     """At most this much on an AVR or a Cortex-M at -Os, without libm and the float routines."""
     if precision == "int8":
-        return 700 + 48 * features + 20 * trees + 14 * splits
+        return 700 + (8 + 34 * _MOST_STRETCHES) * features + 20 * trees + 14 * splits
     return (
         600 + 8 * features + 8 * trees + (13 if splits < 30_000 and features < 256 else 18) * splits
     )
@@ -62,19 +65,56 @@ def _tables(forest: Forest) -> dict[str, object]:
     }
 
 
+def _coding(thresholds: Array) -> tuple[float, float]:
+    """The scale and bias that spread thresholds over a byte."""
+    span = max(np.ptp(thresholds), _LEAST_SPAN * abs(thresholds).max()) or 1.0
+    scale = float(np.float32(_STEPS / span))
+    return scale, float(np.float32(2 - thresholds.min() * scale))
+
+
+def _cuts(ranked: Array) -> list[int]:
+    """Where to part an input's thresholds into stretches that each get a byte of their own.
+
+    A few outliers would otherwise leave the bulk a handful of steps. Thresholds crowd where rows
+    do, so the share of them that rounding carries one past stands for the rows that it misroutes.
+    """
+    values, places = np.unique(ranked, return_index=True)
+    shares = places / ranked.size
+
+    def displaced(cuts: list[int]) -> float:
+        moved = []
+        for part in np.split(ranked, cuts):
+            scale, bias = _coding(part)
+            moved.append(((part * scale + bias).round() - bias) / scale)
+        before, after = (
+            np.interp(each, values, shares) for each in (ranked, np.concatenate(moved))
+        )
+        return float(abs(after - before).mean())
+
+    cuts: list[int] = []
+    choices = {int(k) for k in ranked.size * _CUT_SHARES} - {0}
+    while len(cuts) < _MOST_STRETCHES - 1 and choices and displaced(cuts) > _MOST_DISPLACED:
+        best = min(sorted(choices), key=lambda k: displaced(sorted([*cuts, k])))
+        cuts, choices = sorted([*cuts, best]), choices - {best}
+    return cuts
+
+
 def _code(forest: Forest) -> dict[str, object]:
-    """Each input is cut into even steps over the span of its thresholds, and so are the leaves."""
+    """Each stretch of an input is cut into even steps, and so are the leaves."""
     nodes, values = forest.nodes, forest.values[:, 0]
     splitting = nodes["left"] != np.arange(nodes.size)
-    scaled, codings = np.zeros(nodes.size), []
+    scaled, slots = np.zeros(nodes.size), np.zeros(nodes.size, int)
+    codings: list[tuple[int, float, float]] = []
     for feature in np.unique(nodes["feature"][splitting]):
-        at = splitting & (nodes["feature"] == feature)
-        own = nodes["threshold"][at].astype(float)
-        span = max(np.ptp(own), _LEAST_SPAN * abs(own).max()) or 1.0
-        scale = float(np.float32(_STEPS / span))
-        bias = float(np.float32(2 - own.min() * scale))
-        scaled[at] = own * scale + bias - 1  # the last code that lies below it
-        codings.append((feature, scale, bias))
+        own = np.flatnonzero(splitting & (nodes["feature"] == feature))
+        own = own[np.argsort(nodes["threshold"][own])]
+        for at in np.split(own, _cuts(nodes["threshold"][own].astype(float))):
+            scale, bias = _coding(thresholds := nodes["threshold"][at].astype(float))
+            scaled[at], slots[at] = (
+                thresholds * scale + bias - 1,
+                len(codings),
+            )  # the last code below
+            codings.append((feature, scale, bias))
     least, step = values[~splitting].min(), np.ptp(values[~splitting]) / 255 or 1.0
     codes: Array = np.where(splitting, scaled, (values - least) / step).round().astype(int)
 
@@ -85,7 +125,7 @@ def _code(forest: Forest) -> dict[str, object]:
             if isinstance(at, str):
                 yield at
             elif splitting[at]:
-                yield f"if (q[{nodes['feature'][at]}] <= {codes[at]}) {{"
+                yield f"if (q[{slots[at]}] <= {codes[at]}) {{"
                 waiting += [int(nodes["left"][at]) + 1, "}", int(nodes["left"][at])]
             else:
                 yield f"return sum + {codes[at]};"

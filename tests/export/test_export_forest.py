@@ -17,6 +17,7 @@ from cellpulse import Circuit
 from cellpulse.inference.bundle import Input, Manifest
 from cellpulse_export import pack_forest
 from cellpulse_export.bundle import write_bundle
+from cellpulse_export.c_forest import forest_to_c
 from cellpulse_export.c_text import compiled, predictor
 from cellpulse_host.cli import main
 from tests.export.targets import (
@@ -108,6 +109,17 @@ def test_max_flash_holds_on_both_chips_and_reports_what_it_cost(
     lost = abs(ran[0].answers[:, 0] - model.predict(x[:200])).mean()
     assert report["given_up"][0]["mean"] == pytest.approx(lost, rel=0.3)
     assert np.std(ran[0].answers[:, 0] - y[:200]) < 1.25 * np.std(model.predict(x[:200]) - y[:200])
+
+
+def test_int8_keeps_its_accuracy_where_inputs_have_gross_outliers():
+    x, y = make_friedman1(3000, noise=0.5, random_state=1)
+    wild = np.random.default_rng(0).random(x.shape) < 0.03
+    x = np.where(wild, x * 1000, x).astype(np.float32)
+    model = RandomForestRegressor(10, max_leaf_nodes=300, random_state=0).fit(x[1000:], y[1000:])
+    inputs = [Input(f"x{k}", "", 0, 1000) for k in range(10)]
+    code = compiled(forest_to_c(pack_forest(model), NAME, inputs, "y", "int8"), NAME)
+    found = np.concatenate(list(map(predictor(code, NAME, 1), x[:1000])))
+    assert abs(found - model.predict(x[:1000])).mean() < 0.005 * np.ptp(y)
 
 
 def test_int8_takes_half_of_emlearns_flash_and_no_more_instructions(problem, bundle, tmp_path):
