@@ -1,7 +1,6 @@
 """The daemon's options for running unattended, and the TOML file that can hold any option."""
 
 import argparse
-import difflib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -68,6 +67,8 @@ def parse_with_file(
     for key, value in _read(parser, typed.config).items():
         name = key.replace("-", "_")
         if name not in actions:
+            import difflib
+
             hint = "".join(
                 f"; is it {near}?" for near in difflib.get_close_matches(name, actions, 1)
             )
@@ -75,6 +76,8 @@ def parse_with_file(
         option, is_flag = actions[name].option_strings[-1], actions[name].nargs == 0
         if isinstance(value, bool) and actions[name].nargs in (0, "?"):
             words += [option] * (value and name not in outvoted)
+        elif value == "":
+            parser.error(f"{key} in {typed.config} is empty; give it a value, or leave it out")
         elif is_flag or type(value) not in (str, int, float) or "\0" in str(value):
             wanted = "true or false" if is_flag else "one number or string"
             parser.error(f"{key} in {typed.config} must be {wanted}")

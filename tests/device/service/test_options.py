@@ -46,6 +46,7 @@ def test_the_file_holds_options_and_the_command_line_wins(parse, tmp_path):
     [
         ("demo = true\nrated_a = 2", "'rated_a'; is it rated_ah?"),
         ("demo = true\n[mqtt]\nhost = 'x'", "one number or string"),
+        ("demo = true\nstate = ''", "is empty"),
         ("demo = 'no'", "true or false"),
         ("demo = true\nevery = true", "one number or string"),
         ("demo = true\nevery = -1", "above 0"),
