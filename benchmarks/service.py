@@ -19,9 +19,12 @@ import numpy as np
 
 from benchmarks.stand_in import Daemon, StandIn
 from cellpulse import Monitor, Samples, load_profile
+from cellpulse.daemon_options import parse_options
+from cellpulse.service.watch import Watch
 from cellpulse.sources.protocol import encode_sample
 from cellpulse.sources.virtual_cell import run_test
 from cellpulse.store.files import CellFiles, reading_cell
+from cellpulse.store.keeper import SAVE_EVERY_S
 from cellpulse.store.memory import read_head
 from cellpulse.store.rows import CycleRow
 
@@ -134,16 +137,8 @@ def _written_bytes():
 
 def month(folder, days):
     """Cycling without a pause, at 1 Hz. What is stored does not depend on the rate."""
-    from cellpulse.service.watch import Watch
-
     profile, (voltage_v, current_a) = load_profile("nmc", 2.0), one_cycle(1.0)
-    alerts = dict.fromkeys(("alert_low_v", "alert_high_v", "alert_soh", "load_a", "load_ohm"))
-    options = argparse.Namespace(
-        **alerts,
-        **dict.fromkeys(("record", "mqtt", "http", "demo")),
-        **{"alert_hot_c": 50, "alert_resistance": 1.5, "alert_silent_s": 10, "end_soh": 0.8},
-        **{"port": "none", "cell_id": "cell"},
-    )
+    options = parse_options(["--port", "none", *CELL])
     with ExitStack() as stack:
         files = stack.enter_context(closing(CellFiles(folder, "cell")))
         watch = Watch(options, profile, Monitor(profile, 5.0), files, stack)
@@ -151,12 +146,12 @@ def month(folder, days):
         for day in range(days):
             before = _written_bytes()
             # Each save waits for the disk, so only two of the days have all of theirs.
-            step = 45 if day in (1, days - 1) else 900
+            step = int(SAVE_EVERY_S) if day in (1, days - 1) else 900
             for start in range(day * 86400, (day + 1) * 86400, step):
                 rows = (time_s := np.arange(start, start + step)) % voltage_v.size
                 block = Samples.of(time_s, voltage_v[rows], current_a[rows])
                 watch.take(block, watch.keeper.feed(block))
-            written_mb += [(_written_bytes() - before) / 1e6] * (step == 45)
+            written_mb += [(_written_bytes() - before) / 1e6] * (step == SAVE_EVERY_S)
             resident_mb.append(int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 1e6)
         cycles = len(watch.keeper.cycles)
     marks = ", ".join(f"{resident_mb[d]:.1f}" for d in (1, days // 2, days * 3 // 4, days - 1))

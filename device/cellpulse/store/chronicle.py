@@ -11,6 +11,7 @@ import numpy as np
 from cellpulse.circuit.pulses import FittedPulse
 from cellpulse.estimate.gaps import LONG_STEP_S
 from cellpulse.estimate.monitor import Monitor
+from cellpulse.estimate.reading import Reading
 from cellpulse.samples import AFTER_GAP, UNRELIABLE, Samples
 from cellpulse.store.memory import Head, PulseCurve
 from cellpulse.store.rows import CycleRow, PulseRow, Row, TraceRow
@@ -43,6 +44,17 @@ def curve_of(fitted: FittedPulse) -> PulseCurve:
     measured_v = window.rest_v + window.overpotential_v[kept]
     columns = window.time_s[kept], measured_v, measured_v - fitted.residual_v[kept]
     return PulseCurve(*(column.round(5).tolist() for column in columns))
+
+
+def _as_measured(r: Reading, capacity_ah: float) -> Reading:
+    """By the end of a piece, an estimate from the next charge may have moved the reading."""
+    return msgspec.structs.replace(
+        r,
+        capacity_ah=capacity_ah,
+        capacity_ah_low=min(r.capacity_ah_low or math.inf, capacity_ah),
+        capacity_ah_high=max(r.capacity_ah_high or 0.0, capacity_ah),
+        soh=r.soh and r.capacity_ah and round(r.soh * capacity_ah / r.capacity_ah, 6),
+    )
 
 
 class Chronicle:
@@ -115,6 +127,10 @@ class Chronicle:
             return False
         r = self._monitor.peek()
         emptied = own and bool(discharge["emptied"])
+        whole = emptied and discharge["from_full"] and not cell.capacity.off_reference
+        taken = cell.capacity.measured_h == discharge["flowed_h"]
+        if measured := bool(whole and taken and r.capacity_ah):
+            r = _as_measured(r, round(float(cell.capacity.measured_ah), 6))
         self.cycles[cell_number, cycle] = CycleRow(
             cell_number,
             cycle,
@@ -122,10 +138,7 @@ class Chronicle:
             r.last_discharge_ah,
             own and bool(discharge["from_full"]),
             emptied,
-            emptied
-            and r.capacity_source == "measured"
-            and not cell.capacity.off_reference
-            and bool(discharge["from_full"]),
+            measured,
             float(curve["total_amp_ah"] / curve["total_ah"]) if own and curve["total_ah"] else None,
             float(discharge["start_c"]) if own else None,
             *(r.capacity_ah, r.capacity_ah_low, r.capacity_ah_high, r.soh, r.r10_ohm),

@@ -45,6 +45,7 @@ class Database:
         address = f"{path.resolve().as_uri()}?mode={mode}" if path else ":memory:"
         self._sql = sql = sqlite3.connect(address, uri=True, timeout=2.0)
         try:
+            sql.execute("PRAGMA cache_size = -256")  # in kB; little is read twice
             [version] = sql.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise CellpulseError(
@@ -105,10 +106,10 @@ class Database:
 
     def _thin_trace(self, count: int) -> int:
         """Drop every other row of the older half, so the past grows coarser as it recedes."""
-        older = self._sql.execute("SELECT rowid FROM trace ORDER BY rowid LIMIT ?", [count // 2])
-        dropped = older.fetchall()[1::2]
-        self._sql.executemany("DELETE FROM trace WHERE rowid = ?", dropped)
-        return len(dropped)
+        older = "SELECT rowid AS id FROM trace ORDER BY rowid LIMIT ?"
+        ranked = f"SELECT id, row_number() OVER (ORDER BY id) AS place FROM ({older})"
+        query = f"DELETE FROM trace WHERE rowid IN (SELECT id FROM ({ranked}) WHERE place % 2 = 0)"
+        return self._sql.execute(query, [count // 2]).rowcount
 
     def copy_to(self, path: Path) -> None:
         self._sql.execute("VACUUM INTO ?", [str(path)])

@@ -28,7 +28,7 @@ from cellpulse.store.known_logs import LogPlace
 from cellpulse.store.memory import Latest, Setup, boot_id, memory_of, read_head, restore
 from cellpulse.store.rows import CycleRow, LogRow
 
-SAVE_EVERY_S = 45.0
+SAVE_EVERY_S = 54.0  # under a minute, and as seldom as that allows, for the card's sake
 _SPARE_EVERY_S = 7 * 86400.0
 _RETRY_S = 5.0
 _SAME_CLOCK_S = 86400.0  # a log that starts this soon after the last is its next part

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from cellpulse import Monitor, Samples, load_profile
+from benchmarks import measured
+from cellpulse import Monitor, Samples, load_profile, read_log
 from cellpulse.store import database as database_module
 from cellpulse.store.database import Database
 from cellpulse.store.fields import CONFIGURED, learned, recall
@@ -229,3 +230,17 @@ def test_a_log_cut_in_an_unlogged_rest_goes_on_as_one_file_would(profile, path):
     kept(path, profile, log[:count])
     final = kept(path, profile, log[count:])[-1]
     assert final == readings(log, profile, 60.0)[-1] and final.capacity_source == "measured"
+
+
+def test_a_measured_life_is_stored_as_its_cycler_counted_it(data, path):
+    kept(
+        path,
+        load_profile("lco", 2.0, 2.7),
+        read_log(measured.aged_path("B0005")),
+        block=10**5,
+        every_s=1e9,
+    )
+    cycles, counts_ah = rows(path, CycleRow), measured.cycler_counts_ah("B0005")
+    assert len(cycles) == len(counts_ah) and sum(row.measured for row in cycles) >= 165
+    for row, count_ah in zip(cycles, counts_ah, strict=True):
+        assert not row.measured or row.capacity_ah == pytest.approx(count_ah, rel=0.01)
