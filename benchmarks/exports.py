@@ -16,8 +16,8 @@ from benchmarks.workbench import command, header, hnei, row
 from cellpulse import Circuit, fit_pulses
 from cellpulse.inference.bundle import Input
 from cellpulse_export import pack_forest
-from cellpulse_export.c_forest import flash_bytes, forest_to_c
-from cellpulse_export.pruning import leaf_probes, shrink
+from cellpulse_export.c_forest import forest_to_c, shrink_to_flash
+from cellpulse_export.pruning import leaf_probes
 from cellpulse_host.ageing.examples import discharge_examples, life_of
 from cellpulse_host.ageing.training import _fit, tasks, without
 from cellpulse_host.profiling.limits import Stated
@@ -96,8 +96,7 @@ def uno(folder):
         kept = without(task, left_out)
         whole, own = _fit(kept, 0), tests.where(np.isin(tests.cell, left_out))
         ranges = np.array([kept.examples.features.min(0), kept.examples.features.max(0)])
-        size_of = partial(flash_bytes, "fp32", whole.features)
-        small = shrink(whole, size_of, UNO_BYTES, leaf_probes(whole, ranges, 4000, False))
+        small = shrink_to_flash(whole, "fp32", UNO_BYTES, leaf_probes(whole, ranges, 4000, False))
         answers = [np.exp(each.predict(own.features)) for each in (whole, small)]
         errors.append(abs(np.array([*answers, np.ones(own.ratio.size)]) / own.ratio - 1))
     print(

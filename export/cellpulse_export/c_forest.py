@@ -1,6 +1,7 @@
 """A forest in C: exact tables in fp32, or in int8 code that compares bytes."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from cellpulse.inference.bundle import Input
 from cellpulse.inference.forest import Forest
 from cellpulse_export.c_text import Files, library
 from cellpulse_export.chain import Array
-from cellpulse_export.pruning import split_count
+from cellpulse_export.pruning import shrink, split_count
 
 _STEPS = 252
 _MOST_STRETCHES = 4  # of one input
@@ -17,10 +18,33 @@ _CUT_SHARES = np.r_[0.01, 0.03, np.arange(0.05, 0.96, 0.05), 0.97, 0.99]
 _LEAST_SPAN = 1e-3  # of the thresholds' size, which a float can still cut into steps
 
 
-def flash_bytes(precision: str, features: int, trees: int, splits: int) -> int:
+def flash_bytes(forest: Forest, precision: str) -> int:
     """At most this much on an AVR or a Cortex-M at -Os, without libm and the float routines."""
+    return _size(
+        precision,
+        forest.features,
+        _byte_count(forest, precision),
+        forest.trees,
+        split_count(forest),
+    )
+
+
+def shrink_to_flash(whole: Forest, precision: str, most_bytes: int, probes: Array) -> Forest:
+    codes = 0  # how many a forest needs is known only once it is shrunk
+    while True:
+        forest = shrink(whole, partial(_size, precision, whole.features, codes), most_bytes, probes)
+        if (needed := _byte_count(forest, precision)) <= codes:
+            return forest
+        codes = needed
+
+
+def _byte_count(forest: Forest, precision: str) -> int:
+    return len(list(_stretches(forest))) if precision == "int8" else 0
+
+
+def _size(precision: str, features: int, codes: int, trees: int, splits: int) -> int:
     if precision == "int8":
-        return 700 + (8 + 34 * _MOST_STRETCHES) * features + 20 * trees + 14 * splits
+        return 500 + 8 * features + 34 * codes + 20 * trees + 14 * splits
     return (
         600 + 8 * features + 8 * trees + (13 if splits < 30_000 and features < 256 else 18) * splits
     )
@@ -99,22 +123,27 @@ def _cuts(ranked: Array) -> list[int]:
     return cuts
 
 
+def _stretches(forest: Forest) -> Iterator[tuple[int, Array]]:
+    """Each input that gets a byte, with the nodes that ask that byte."""
+    nodes = forest.nodes
+    splitting = nodes["left"] != np.arange(nodes.size)
+    for feature in np.unique(nodes["feature"][splitting]):
+        own = np.flatnonzero(splitting & (nodes["feature"] == feature))
+        own = own[np.argsort(nodes["threshold"][own])]
+        for at in np.split(own, _cuts(nodes["threshold"][own].astype(float))):
+            yield feature, at
+
+
 def _code(forest: Forest) -> dict[str, object]:
     """Each stretch of an input is cut into even steps, and so are the leaves."""
     nodes, values = forest.nodes, forest.values[:, 0]
     splitting = nodes["left"] != np.arange(nodes.size)
     scaled, slots = np.zeros(nodes.size), np.zeros(nodes.size, int)
     codings: list[tuple[int, float, float]] = []
-    for feature in np.unique(nodes["feature"][splitting]):
-        own = np.flatnonzero(splitting & (nodes["feature"] == feature))
-        own = own[np.argsort(nodes["threshold"][own])]
-        for at in np.split(own, _cuts(nodes["threshold"][own].astype(float))):
-            scale, bias = _coding(thresholds := nodes["threshold"][at].astype(float))
-            scaled[at], slots[at] = (
-                thresholds * scale + bias - 1,
-                len(codings),
-            )  # the last code below
-            codings.append((feature, scale, bias))
+    for feature, at in _stretches(forest):
+        scale, bias = _coding(thresholds := nodes["threshold"][at].astype(float))
+        scaled[at], slots[at] = thresholds * scale + bias - 1, len(codings)  # the last code below
+        codings.append((feature, scale, bias))
     least, step = values[~splitting].min(), np.ptp(values[~splitting]) / 255 or 1.0
     codes: Array = np.where(splitting, scaled, (values - least) / step).round().astype(int)
 

@@ -17,13 +17,13 @@ from cellpulse.inference.network import Network
 from cellpulse.inference.runtimes import TFLITE_FILE, TensorRtNetwork, TfLiteNetwork
 from cellpulse.inference.tables.model import KIND, TableModel
 from cellpulse.stored import write_whole
-from cellpulse_export.c_forest import flash_bytes, forest_to_c
+from cellpulse_export.c_forest import flash_bytes, forest_to_c, shrink_to_flash
 from cellpulse_export.c_network import network_to_c
 from cellpulse_export.c_text import Files, compiled, predictor
 from cellpulse_export.chain import Array, Chain, read_chain
 from cellpulse_export.forest_onnx import forest_to_onnx
 from cellpulse_export.parity import TOLERANCES, Parity, differences, run_all
-from cellpulse_export.pruning import leaf_probes, shrink, split_count
+from cellpulse_export.pruning import leaf_probes, split_count
 from cellpulse_export.quantize import to_fp16, to_int8
 from cellpulse_export.table_forest import forest_of
 from cellpulse_export.tensorrt import check_graph
@@ -182,9 +182,10 @@ def export_forest(folder: Path, manifest: Manifest, request: Request, part: str 
         )
     ranges = np.array([(each.low, each.high) for each in manifest.inputs]).T
     usual = probes = leaf_probes(whole, ranges, PROBES, on_thresholds=False)
-    size_of = partial(flash_bytes, precision, whole.features)
     if max_flash is not None:
-        forest = shrink(whole, size_of, max_flash, leaf_probes(whole, ranges, 4 * PROBES, False))
+        forest = shrink_to_flash(
+            whole, precision, max_flash, leaf_probes(whole, ranges, 4 * PROBES, False)
+        )
     if precision == "fp32":
         probes = np.vstack([usual, leaf_probes(forest, ranges, 3 * PROBES, on_thresholds=True)])
     check = partial(
@@ -210,7 +211,7 @@ def export_forest(folder: Path, manifest: Manifest, request: Request, part: str 
         files,
         replace(
             parity,
-            size_bytes=size_of(forest.trees, splits),
+            size_bytes=flash_bytes(forest, precision),
             given_up=differences(manifest.outputs, whole.predict(usual), forest.predict(usual))
             * (forest is not whole),
             remark=(remark + _NO_COMPILER * (code is None)).strip(),

@@ -123,7 +123,7 @@ def test_int8_keeps_its_accuracy_where_inputs_have_gross_outliers():
 
 
 def test_int8_takes_half_of_emlearns_flash_and_no_more_instructions(problem, bundle, tmp_path):
-    """Against its inline int16 the instructions are not fewer; docs/export.md has that figure."""
+    """On so small a forest, its inline int16 takes fewer instructions (docs/export.md)."""
     model, x, y = problem
     export(bundle, tmp_path, "--to c --precision int8")
     ours = on_cortex_m4(tmp_path, calling(NAME), x)
