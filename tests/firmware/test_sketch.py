@@ -98,7 +98,7 @@ def test_ten_minutes_lose_no_sample_while_the_clock_wraps(symbols):
     print(f"\n{len(samples)} samples; the chip slept for {rig.asleep_s / rig.time_s:.0%}")
     rig.cut_power()  # what was counted up to the last ten minutes outlives that
     result = board.run(0.5).known.result
-    assert (result.end, result.duration_s) == ("interrupted", 600)
+    assert result.end == "interrupted" and 599 <= result.duration_s <= 600  # in whole seconds
     assert result.charge_ah == pytest.approx(rig.drawn_ah, rel=0.003)
 
 

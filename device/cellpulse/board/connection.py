@@ -57,7 +57,8 @@ class Connection:
         if (name := identity.find() if identity else options.port) is None:
             return
         try:
-            baud, gathers = int(options.baud), self._columns is None
+            # Readings that are wanted more often than frames would gather are wanted at once.
+            baud, gathers = int(options.baud), self._columns is None and options.every >= 1
             self.link = Link(name, baud, self._decoder(), self._stop, gathers)
         except CellpulseError as error:
             self._lose(error)
