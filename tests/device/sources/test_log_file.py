@@ -33,6 +33,8 @@ SAME = {
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", " , "),
     "quotes": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
+    "line breaks in quotes": "time_s,voltage_v,note,current_a,temperature_c\n"
+    '0,4.125,,0,25.5\n1.5,4.0,"load on,\n\nfan off",-1.25,25.5\n3,3.875,"a\nb",-1.25,26\n',
     "title": "Voltage over time, current test\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "units row": HEADER + "s,V,A,C\n" + ROWS,
@@ -71,6 +73,12 @@ def read(tmp_path, text, **options):
 @pytest.mark.parametrize("name", SAME)
 def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, name):
     np.testing.assert_allclose(read(tmp_path, SAME[name]), EXPECTED, rtol=1e-12)
+
+
+def test_a_quoted_line_break_survives_the_end_of_any_chunk(tmp_path):
+    for characters in range(50, 100):
+        with mock.patch("cellpulse.sources.tables.text._CHUNK_CHARACTERS", characters):
+            assert read(tmp_path, SAME["line breaks in quotes"]) == EXPECTED
 
 
 def test_columns_name_a_file_with_any_header_or_none(tmp_path):

@@ -26,6 +26,7 @@ from cellpulse.sources.tables.table import (
 
 _CHUNK_CHARACTERS = 2_000_000
 _LONGEST_LINE = 100_000
+_LINES_IN_A_ROW = 20  # of a log, where a quoted remark holds line breaks
 _SEPARATORS = "\t;,| "
 
 _Chunks = Iterator[tuple[str, float]]  # whole lines, and the share of the file read so far
@@ -75,6 +76,11 @@ def _chunks(content: IO[bytes], file: IO[bytes], size: int) -> _Chunks:
             text.find("\n", start, start + _LONGEST_LINE) < 0 for start in starts
         ):
             raise CellpulseError(f"It has a line of over {_LONGEST_LINE} characters. Give a CSV.")
+        if '"' in text or '"' in rest:  # a chunk must not end within quotes
+            quotes = text.count('"')
+            for _ in range(_LINES_IN_A_ROW):
+                if (quotes + rest.count('"')) % 2:
+                    rest += decoded.readline(_LONGEST_LINE)
         unpacked += len(text)
         used = file.tell() if file.seekable() else unpacked
         check_expansion(used, unpacked)
@@ -172,8 +178,7 @@ def _rows(
     text: str, first_line: int, separator: str, width: int, request: Request
 ) -> list[tuple[int, list[str]]]:
     if request.numeric:
-        lines = enumerate(text.split("\n"), first_line)
-        rows = [(number, _fields(line, separator)) for number, line in lines if line]
+        rows = list(_log_rows(text.split("\n"), first_line, separator, width))
     else:  # a table of text, whose quotes may hold line breaks
         reader = csv.reader(
             io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True
@@ -192,6 +197,27 @@ def _rows(
                 "separate the fields by semicolons."
             )
     return rows
+
+
+def _log_rows(
+    lines: list[str], first_line: int, separator: str, width: int
+) -> Iterator[tuple[int, list[str]]]:
+    """A quote spans lines only where that makes one whole row of pieces that are not rows."""
+    end = 0
+    for start, line in enumerate(lines):
+        if start < end or not line:
+            continue
+        row = _fields(line, separator)
+        if len(row) < width and line.count('"') % 2:
+            for last in range(start + 1, min(start + _LINES_IN_A_ROW, len(lines))):
+                if len(piece := _fields(lines[last], separator)) == width and _is_data(piece):
+                    break
+                if lines[last].count('"') % 2:
+                    whole = _fields(" ".join(lines[start : last + 1]), separator)
+                    if len(whole) == width:
+                        row, end = whole, last + 1
+                    break
+        yield first_line + start, row
 
 
 def _is_data(row: list[str]) -> bool:
