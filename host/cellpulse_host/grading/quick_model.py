@@ -12,6 +12,7 @@ from datetime import timedelta
 import numpy as np
 
 from cellpulse.estimate.intervals import Estimate
+from cellpulse.inference.tables.members import distances
 from cellpulse.samples import Floats
 from cellpulse_host.grading.ledger import Record
 
@@ -92,7 +93,5 @@ class QuickModel:
 
 def _kernel(a: Floats, b: Floats, length: float) -> Floats:
     """A plane, and smooth departures from it."""
-    products = a @ b.T
-    distances = (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * products
-    covariance: Floats = 1 + products + np.exp(-0.5 * distances / length**2)
+    covariance: Floats = 1 + a @ b.T + np.exp(-0.5 * (distances(a, b) / length) ** 2)
     return covariance
